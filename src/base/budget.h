@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace bloomgauge {
+
+/// A number of bytes that many owners share through Reservations.
+class Budget {
+ public:
+  explicit Budget(uint64_t limit) : limit_(limit) {}
+
+  uint64_t limit() const { return limit_; }
+  uint64_t used() const { return used_; }
+  uint64_t available() const { return left_after(used_); }
+
+ private:
+  friend class Reservation;
+
+  uint64_t left_after(uint64_t used) const { return used < limit_ ? limit_ - used : 0; }
+
+  const uint64_t limit_;
+  std::atomic<uint64_t> used_{0};
+};
+
+/// One owner's part of a Budget, returned on destruction.
+class Reservation {
+ public:
+  explicit Reservation(Budget& budget) : budget_(&budget) {}
+  Reservation(Reservation&& other) noexcept
+      : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
+  Reservation& operator=(Reservation&& other) noexcept {
+    std::swap(budget_, other.budget_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Reservation() { settle(0); }
+
+  /// Takes `more` bytes if the budget has them, and `keep_free` besides.
+  [[nodiscard]] bool try_grow(uint64_t more, uint64_t keep_free = 0) {
+    if (more == 0) return true;
+    uint64_t used = budget_->used_;
+    do {
+      if (more > budget_->left_after(used + keep_free)) return false;
+    } while (!budget_->used_.compare_exchange_weak(used, used + more));
+    bytes_ += more;
+    return true;
+  }
+
+  /// Records what is really held, even if that overdraws the budget.
+  void settle(uint64_t bytes) {
+    if (bytes != bytes_) budget_->used_ += bytes - bytes_;
+    bytes_ = bytes;
+  }
+
+  uint64_t bytes() const { return bytes_; }
+  Budget& budget() const { return *budget_; }
+
+ private:
+  Budget* budget_;
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,86 @@
+#include "base/channel.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.h"
+
+namespace bloomgauge {
+namespace {
+
+void require_tls(bool succeeded, std::string_view action, std::string_view file) {
+  if (succeeded) return;
+  const unsigned long code = ERR_get_error();
+  const char* reason = ERR_reason_error_string(code);
+  errno = ERR_GET_REASON(code);
+  throw Error(Fault::Invalid, "cannot {} {}: {}", action, file,
+              reason != nullptr ? reason : system_error_text());
+}
+
+std::optional<size_t> socket_outcome(ssize_t result) {
+  if (result > 0) return static_cast<size_t>(result);
+  if (result < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+  return std::nullopt;
+}
+
+int clamp_to_int(size_t size) { return static_cast<int>(std::min<size_t>(size, 1U << 30)); }
+
+}  // namespace
+
+TlsContext TlsContext::for_server(const std::string& certificate_file,
+                                  const std::string& key_file) {
+  TlsContext tls;
+  tls.context_.reset(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  SSL_CTX_set_min_proto_version(tls.get(), TLS1_2_VERSION);
+  SSL_CTX_set_options(tls.get(), SSL_OP_NO_RENEGOTIATION);
+  // Without this, an encrypted key would make a service wait at a prompt.
+  SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return 0; });
+  require_tls(SSL_CTX_use_certificate_chain_file(tls.get(), certificate_file.c_str()) == 1,
+              "read a PEM certificate from", certificate_file);
+  require_tls(SSL_CTX_use_PrivateKey_file(tls.get(), key_file.c_str(), SSL_FILETYPE_PEM) == 1 &&
+                  SSL_CTX_check_private_key(tls.get()) == 1,
+              "read the certificate's unencrypted PEM key from", key_file);
+  return tls;
+}
+
+void Channel::FreeSession::operator()(ssl_st* session) const { SSL_free(session); }
+
+Channel::Channel(Descriptor socket, const TlsContext* tls) : socket_(std::move(socket)) {
+  if (tls == nullptr) return;
+  session_.reset(SSL_new(tls->get()));
+  if (!session_ || SSL_set_fd(session_.get(), descriptor()) != 1) throw std::bad_alloc();
+  SSL_set_mode(session_.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                   SSL_MODE_RELEASE_BUFFERS);
+  SSL_set_accept_state(session_.get());
+}
+
+std::optional<size_t> Channel::tls_outcome(int result) const {
+  if (result > 0) return static_cast<size_t>(result);
+  const int error = SSL_get_error(session_.get(), result);
+  if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return 0;
+  ERR_clear_error();  // The queue belongs to the thread, and would fail its next connection.
+  return std::nullopt;
+}
+
+std::optional<size_t> Channel::read(std::span<char> buffer) {
+  if (!session_) return socket_outcome(recv(descriptor(), buffer.data(), buffer.size(), 0));
+  return tls_outcome(SSL_read(session_.get(), buffer.data(), clamp_to_int(buffer.size())));
+}
+
+std::optional<size_t> Channel::write(std::string_view bytes) {
+  if (!session_) return socket_outcome(send(descriptor(), bytes.data(), bytes.size(), 0));
+  return tls_outcome(SSL_write(session_.get(), bytes.data(), clamp_to_int(bytes.size())));
+}
+
+bool Channel::wants_to_write() const { return session_ && SSL_want_write(session_.get()); }
+
+void Channel::end_writing() {
+  if (session_ && SSL_shutdown(session_.get()) < 0) ERR_clear_error();
+  shutdown(descriptor(), SHUT_WR);
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+struct ssl_ctx_st;
+struct ssl_st;
+
+namespace bloomgauge {
+
+/// The certificates and rules for one side of TLS connections.
+class TlsContext {
+ public:
+  /// From PEM files. Throws an Error that names the file that will not do.
+  static TlsContext for_server(const std::string& certificate_file, const std::string& key_file);
+
+  ssl_ctx_st* get() const { return context_.get(); }
+
+ private:
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+/// Bytes over a non-blocking socket, in the clear or through TLS. SIGPIPE must be ignored.
+class Channel {
+ public:
+  /// The server's side of a connection. `tls` may be null.
+  Channel(Descriptor socket, const TlsContext* tls);
+
+  // Each returns the bytes moved, 0 if it would have to wait, or nothing if the connection is over.
+  std::optional<size_t> read(std::span<char> buffer);
+  std::optional<size_t> write(std::string_view bytes);
+
+  /// Whether a read waits for room to write, as one can during a handshake.
+  bool wants_to_write() const;
+  /// Tells the peer that nothing more will be sent.
+  void end_writing();
+  int descriptor() const { return socket_.get(); }
+
+ private:
+  struct FreeSession {
+    void operator()(ssl_st* session) const;
+  };
+
+  std::optional<size_t> tls_outcome(int result) const;
+
+  Descriptor socket_;
+  std::unique_ptr<ssl_st, FreeSession> session_;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,12 @@
+#pragma once
+
+/// Compiles a function once for each generation of x86-64; the loader picks the widest that the
+/// processor runs. arm64's baseline has all that these loops use. Sanitizers cannot run the
+/// resolver, and Clang 14 does not know the level names.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && \
+    !defined(__SANITIZE_ADDRESS__)
+#define BLOOMGAUGE_PER_CPU \
+  [[gnu::flatten, gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
+#else
+#define BLOOMGAUGE_PER_CPU
+#endif

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace bloomgauge {
+
+/// Why something was refused. http/problem.cpp maps each fault to a status code.
+enum class Fault {
+  Invalid,
+  Unauthorized,
+  Forbidden,
+  NotFound,
+  WrongMethod,
+  TimedOut,
+  Conflict,
+  TooLarge,
+  UnsupportedEncoding,
+  KeyReused,
+  HeadTooLarge,
+  Internal,
+  Unavailable,
+  NoRoom,
+};
+
+/// A refusal whose message is written for the user: it names the cause and the way out.
+class Error : public std::runtime_error {
+ public:
+  template <class... Args>
+  Error(Fault fault, fmt::format_string<Args...> detail, Args&&... args)
+      : std::runtime_error(fmt::format(detail, std::forward<Args>(args)...)), fault_(fault) {}
+
+  Fault fault() const { return fault_; }
+
+ private:
+  Fault fault_;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,90 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace bloomgauge {
+
+std::string system_error_text() { return std::generic_category().message(errno); }
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+File::File(std::string path, int flags)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0600)) {
+  require(static_cast<bool>(descriptor_), "open");
+}
+
+void File::require(bool succeeded, std::string_view action) const {
+  if (!succeeded) {
+    throw Error(Fault::NoRoom, "cannot {} {}: {}", action, path_, system_error_text());
+  }
+}
+
+size_t File::read(std::span<char> buffer) const {
+  const ssize_t count = ::read(descriptor(), buffer.data(), buffer.size());
+  require(count >= 0, "read");
+  return static_cast<size_t>(count);
+}
+
+void File::write_at(uint64_t offset, std::string_view bytes, std::string_view more) const {
+  while (!bytes.empty() || !more.empty()) {
+    const std::array<iovec, 2> parts{{{const_cast<char*>(bytes.data()), bytes.size()},
+                                      {const_cast<char*>(more.data()), more.size()}}};
+    const ssize_t result = pwritev(descriptor(), parts.data(), 2, static_cast<off_t>(offset));
+    require(result > 0, "write");
+    const auto count = static_cast<size_t>(result);
+    more.remove_prefix(count - std::min(count, bytes.size()));
+    bytes.remove_prefix(std::min(count, bytes.size()));
+    offset += count;
+  }
+}
+
+void File::truncate(uint64_t size) const {
+  require(ftruncate(descriptor(), static_cast<off_t>(size)) == 0, "truncate");
+}
+
+void File::sync() const { require(fdatasync(descriptor()) == 0, "sync"); }
+
+uint64_t File::size() const {
+  struct stat status {};
+  require(fstat(descriptor(), &status) == 0, "examine");
+  return static_cast<uint64_t>(status.st_size);
+}
+
+std::string read_file(const std::string& path) {
+  const File file(path, O_RDONLY);
+  std::string contents;
+  contents.reserve(file.size());
+  std::array<char, 65536> buffer{};
+  while (const size_t count = file.read(buffer)) contents.append(buffer.data(), count);
+  return contents;
+}
+
+void rename_file(const std::string& from, const std::string& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) {
+    throw Error(Fault::NoRoom, "cannot rename {}: {}", from, system_error_text());
+  }
+}
+
+void sync_directory(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }
+
+void write_file_atomically(const std::string& path, std::string_view contents) {
+  const std::string draft = path + ".tmp";
+  const File file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  file.write_at(0, contents);
+  file.sync();
+  rename_file(draft, path);
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace bloomgauge {
+
+/// The text of the current errno.
+std::string system_error_text();
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+/// An open file. A failed call throws a NoRoom Error that names the path and the system's reason.
+class File {
+ public:
+  /// `flags` are those of open(2). A new file is private to the user.
+  File(std::string path, int flags);
+
+  /// Reads on from the last read. Returns 0 at the end.
+  size_t read(std::span<char> buffer) const;
+  /// Writes `bytes` and then `more`, in one system call if it can.
+  void write_at(uint64_t offset, std::string_view bytes, std::string_view more = {}) const;
+  void truncate(uint64_t size) const;
+  void sync() const;
+  uint64_t size() const;
+  int descriptor() const { return descriptor_.get(); }
+
+ private:
+  void require(bool succeeded, std::string_view action) const;
+
+  std::string path_;
+  Descriptor descriptor_;
+};
+
+std::string read_file(const std::string& path);
+void rename_file(const std::string& from, const std::string& to);
+/// Makes the renames and removals in a directory durable.
+void sync_directory(const std::string& path);
+/// Replaces a file so that a crash leaves the old contents or the new.
+void write_file_atomically(const std::string& path, std::string_view contents);
+
+}  // namespace bloomgauge

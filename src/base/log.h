@@ -1,0 +1,33 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+/// One JSON object a line on standard error: time, level, event, then the event's own fields.
+namespace bloomgauge::log {
+
+enum class Level { Info, Warning, Error, Off };
+
+struct Field {
+  Field(std::string_view field, std::string_view text);
+  template <class Number>
+  requires std::is_arithmetic_v<Number> Field(std::string_view field, Number number)
+      : name(field), json(fmt::format("{}", number)) {}
+
+  std::string_view name;
+  std::string json;
+};
+using Fields = std::initializer_list<Field>;
+
+void set_lowest_level(Level level);
+void write(Level level, std::string_view event, Fields fields);
+
+inline void info(std::string_view event, Fields fields) { write(Level::Info, event, fields); }
+inline void warning(std::string_view event, Fields fields) { write(Level::Warning, event, fields); }
+inline void error(std::string_view event, Fields fields) { write(Level::Error, event, fields); }
+
+}  // namespace bloomgauge::log

@@ -1,0 +1,47 @@
+#include "base/periodic.h"
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace bloomgauge {
+
+Periodic::Periodic(Millis interval, std::function<void()> task)
+    : thread_([this, interval, task = std::move(task)] { run(interval, task); }) {}
+
+Periodic::~Periodic() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake();
+  thread_.join();
+}
+
+void Periodic::wake() {
+  {
+    const std::lock_guard lock(mutex_);
+    woken_ = true;
+  }
+  signal_.notify_one();
+}
+
+void Periodic::run(Millis interval, const std::function<void()>& task) {
+  for (auto started = std::chrono::steady_clock::now();;) {
+    {
+      std::unique_lock lock(mutex_);
+      signal_.wait_until(lock, started + std::chrono::milliseconds(interval),
+                         [this] { return woken_; });
+      if (stopping_) return;
+      woken_ = false;
+    }
+    started = std::chrono::steady_clock::now();
+    try {
+      task();
+    } catch (const std::exception& error) {
+      log::error("background_task_failed", {{"reason", error.what()}});
+    }
+  }
+}
+
+}  // namespace bloomgauge

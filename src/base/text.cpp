@@ -1,0 +1,149 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <openssl/evp.h>
+#include <simdjson.h>
+#include <strings.h>
+
+#include <algorithm>
+
+#include "base/cpu.h"
+#include "base/error.h"
+
+namespace bloomgauge {
+namespace {
+
+bool needs_json_escape(char c) {
+  return static_cast<unsigned char>(c) < 0x20 || c == '"' || c == '\\';
+}
+
+const unsigned char* unsigned_bytes(std::string_view bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view bytes) {
+  return bytes.empty() || simdjson::validate_utf8(bytes.data(), bytes.size());
+}
+
+std::string_view without_bom(std::string_view text, std::string_view subject) {
+  using namespace std::string_view_literals;
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+      text.starts_with("\0\0\xfe\xff"sv)) {
+    throw Error(Fault::Invalid,
+                "{} is UTF-16 or UTF-32; save it as UTF-8, or convert it with "
+                "iconv -f UTF-16 -t UTF-8",
+                subject);
+  }
+  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+}
+
+bool is_plain_ascii(std::string_view bytes) {
+  // A scan without an early exit is vectorised.
+  uint8_t special = 0;
+  for (const char c : bytes) {
+    special |= static_cast<uint8_t>(static_cast<int8_t>(c) < ' ') | static_cast<uint8_t>(c == '"') |
+               static_cast<uint8_t>(c == '\\');
+  }
+  return special == 0;
+}
+
+size_t json_escape_bytes(std::string_view text) {
+  size_t bytes = 0;
+  for (const char c : text)
+    bytes += static_cast<uint8_t>(c) < ' ' ? 5 : static_cast<size_t>(needs_json_escape(c));
+  return bytes;
+}
+
+void append_json_string(std::string& out, std::string_view text) {
+  out += '"';
+  if (is_plain_ascii(text)) {
+    out += text;
+  } else {
+    for (const char c : text) {
+      if (!needs_json_escape(c)) {
+        out += c;
+      } else if (c == '"' || c == '\\' || c == '\n') {
+        out += '\\';
+        out += c == '\n' ? 'n' : c;
+      } else {
+        fmt::format_to(std::back_inserter(out), "\\u{:04x}", static_cast<int>(c));
+      }
+    }
+  }
+  out += '"';
+}
+
+std::string quote(std::string_view bytes) {
+  constexpr size_t kLongest = 130;
+  return fmt::format("{:?}{}", bytes.substr(0, kLongest), bytes.size() > kLongest ? "..." : "");
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), unsigned_bytes(bytes),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  for (int i = 0; i < 2 && text.ends_with('='); ++i) text.remove_suffix(1);
+  // OpenSSL would take these for padding or skip them, and return other bytes than were meant.
+  const auto foreign = [](unsigned char c) { return c != '+' && c != '/' && isalnum(c) == 0; };
+  if (text.size() % 4 == 1 || std::any_of(text.begin(), text.end(), foreign)) return std::nullopt;
+  std::string padded(text);
+  padded.resize((text.size() + 3) / 4 * 4, '=');
+  std::string bytes(padded.size() / 4 * 3, '\0');
+  EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), unsigned_bytes(padded),
+                  static_cast<int>(padded.size()));
+  bytes.resize(text.size() * 3 / 4);
+  return bytes;
+}
+
+std::string percent_decode(std::string_view text, bool plus_is_space) {
+  std::string bytes;
+  bytes.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      bytes += plus_is_space && text[i] == '+' ? ' ' : text[i];
+      continue;
+    }
+    const std::string_view digits = text.substr(i + 1, 2);
+    const auto byte = parse_number<uint8_t>(digits, 16);
+    if (digits.size() != 2 || !byte) {
+      throw Error(Fault::Invalid,
+                  "the URL has a % that two hex digits do not follow; write a percent sign as %25");
+    }
+    bytes += static_cast<char>(*byte);
+    i += 2;
+  }
+  return bytes;
+}
+
+bool equals_ignoring_case(std::string_view left, std::string_view right) {
+  return left.size() == right.size() &&
+         (left.empty() || strncasecmp(left.data(), right.data(), left.size()) == 0);
+}
+
+BLOOMGAUGE_PER_CPU size_t count_byte(std::string_view text, char byte) {
+  // In runs short enough for a byte-wide count, which is what vectorises well.
+  constexpr size_t kRun = 192;
+  size_t total = 0;
+  for (; text.size() >= kRun; text.remove_prefix(kRun)) {
+    uint8_t count = 0;
+    for (size_t i = 0; i < kRun; ++i)
+      count = static_cast<uint8_t>(count + (text[i] == byte ? 1 : 0));
+    total += count;
+  }
+  return total + static_cast<size_t>(std::count(text.begin(), text.end(), byte));
+}
+
+std::string_view trim(std::string_view text) {
+  const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+}  // namespace bloomgauge

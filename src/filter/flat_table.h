@@ -1,0 +1,140 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "base/hash.h"
+#include "base/pages.h"
+
+namespace bloomgauge {
+
+/// Zero marks an empty slot, so a key that may be zero passes through here.
+template <class Key>
+constexpr Key nonzero(Key key) {
+  return key == 0 ? 1 : key;
+}
+
+/// A linear-probing table of plain structs that have an integer `key`. Unlike the libraries' maps
+/// it can prefetch, takes any size, and can be walked in steps while it changes.
+template <class Slot>
+class FlatTable {
+ public:
+  static constexpr uint64_t kEnd = std::numeric_limits<uint64_t>::max();
+
+  /// The memory that holds `count` slots without growing.
+  static constexpr uint64_t bytes_for(uint64_t count) {
+    return (count + count / 4 + 1) * sizeof(Slot);
+  }
+  static constexpr uint64_t count_within(uint64_t bytes) {
+    return (bytes / sizeof(Slot) - 1) * 4 / 5;
+  }
+
+  size_t size() const { return size_; }
+  size_t bytes() const { return pages_.size(); }
+  bool full() const { return bytes_for(size_ + 1) > bytes(); }
+  /// Every slot, the empty ones too.
+  std::span<Slot> slots() const { return {pages_.data<Slot>(), pages_.size() / sizeof(Slot)}; }
+
+  void prefetch(uint64_t key) const { __builtin_prefetch(slots().data() + home(key)); }
+
+  /// The first slot with this key that `matches` accepts, or null.
+  template <class Matches>
+  Slot* find(uint64_t key, Matches matches) const {
+    if (size_ == 0) return nullptr;
+    for (size_t i = home(key); slots()[i].key != 0; i = next(i)) {
+      if (slots()[i].key == key && matches(slots()[i])) return &slots()[i];
+    }
+    return nullptr;
+  }
+  Slot* find(uint64_t key) const {
+    return find(key, [](const Slot&) { return true; });
+  }
+
+  /// Adds a slot without looking for an equal one. Earlier pointers become invalid.
+  Slot& insert(const Slot& slot) {
+    if (full()) reserve(size_ + size_ / 2 + 3);
+    size_t i = home(slot.key);
+    while (slots()[i].key != 0) i = next(i);
+    ++size_;
+    return slots()[i] = slot;
+  }
+
+  void erase(Slot* slot) {
+    auto hole = static_cast<size_t>(slot - slots().data());
+    for (size_t i = next(hole); slots()[i].key != 0; i = next(i)) {
+      if (distance(home(slots()[i].key), i) >= distance(hole, i)) {
+        slots()[hole] = slots()[i];
+        hole = i;
+      }
+    }
+    slots()[hole] = Slot{};
+    --size_;
+  }
+
+  void reserve(size_t count) {
+    if (bytes_for(count) > bytes()) rebuild(bytes_for(count), [](const Slot&) { return true; });
+  }
+
+  template <class Keep>
+  void keep_if(Keep keep) {
+    if (size_ != 0) rebuild(bytes(), keep);
+  }
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (Slot& slot : slots()) {
+      if (slot.key != 0) visit(slot);
+    }
+  }
+
+  /// Visits about `count` slots from `cursor` on and returns the next cursor, or kEnd. A walk from
+  /// 0 to kEnd meets each slot that stays in the table exactly once, however the table changes
+  /// between steps.
+  template <class Visit>
+  uint64_t walk(uint64_t cursor, size_t count, Visit visit) const {
+    if (size_ == 0) return kEnd;
+    const size_t total = slots().size();
+    const Uint128 reach = cursor + Uint128{kEnd / size_} * count;
+    const uint64_t end = reach >= kEnd ? kEnd : static_cast<uint64_t>(reach);
+    const size_t first = reduce(cursor, total);
+    const size_t homes = reduce(end, total) - first + 1;
+    for (size_t step = 0, i = first; step < total; ++step, i = next(i)) {
+      Slot& slot = slots()[i];
+      if (slot.key == 0) {
+        if (step >= homes) break;
+      } else if (const uint64_t at = position(slot.key);
+                 at >= cursor && (at < end || end == kEnd)) {
+        visit(slot);
+      }
+    }
+    return end;
+  }
+
+ private:
+  /// Differs from run to run, so that no one can pick keys that pile up in one place.
+  static inline const uint64_t kSalt = random_word();
+
+  static uint64_t position(uint64_t key) { return scramble(key ^ kSalt) * kGoldenRatio; }
+  size_t home(uint64_t key) const { return reduce(position(key), slots().size()); }
+  size_t next(size_t i) const { return i + 1 == slots().size() ? 0 : i + 1; }
+  size_t distance(size_t from, size_t to) const {
+    return to >= from ? to - from : to + slots().size() - from;
+  }
+
+  template <class Keep>
+  void rebuild(size_t bytes, Keep keep) {
+    FlatTable rebuilt;
+    rebuilt.pages_ = Pages(bytes);
+    for_each([&](const Slot& slot) {
+      if (keep(slot)) rebuilt.insert(slot);
+    });
+    *this = std::move(rebuilt);
+  }
+
+  Pages pages_;
+  size_t size_ = 0;
+};
+
+}  // namespace bloomgauge

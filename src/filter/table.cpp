@@ -1,0 +1,47 @@
+#include "filter/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "filter/blocked_table.h"
+#include "filter/cuckoo_table.h"
+#include "filter/exact_table.h"
+#include "filter/scattered_table.h"
+
+namespace bloomgauge {
+
+std::unique_ptr<Table> Table::make(const Shape& shape) {
+  switch (shape.layout) {
+    case Layout::Blocked:
+      return std::make_unique<BlockedTable>(shape);
+    case Layout::Counting:
+      return std::make_unique<CountingTable>(shape);
+    case Layout::Cuckoo:
+      return std::make_unique<CuckooTable>(shape);
+    case Layout::Exact:
+      return std::make_unique<ExactTable>(shape);
+    default:
+      return std::make_unique<ClassicTable>(shape);
+  }
+}
+
+bool Table::may_contain(Hash key) const {
+  uint8_t mark = 0;
+  find({&key, 1}, {&mark, 1}, 1);
+  return mark != 0;
+}
+
+size_t Table::insert_all(Hashes keys) {
+  constexpr size_t kStep = 1024;
+  std::array<uint8_t, kStep> marks;
+  std::array<Receipt, kStep> receipts;
+  size_t new_keys = 0;
+  for (size_t at = 0; at < keys.size(); at += kStep) {
+    const size_t count = std::min(kStep, keys.size() - at);
+    std::fill_n(marks.begin(), count, 0);
+    new_keys += insert(keys.subspan(at, count), marks, receipts, {}).new_keys;
+  }
+  return new_keys;
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "base/pages.h"
+#include "filter/table.h"
+
+namespace bloomgauge {
+
+/// A table that is one array of 64-bit words, in which no cell depends on another.
+class WordTable : public Table {
+ public:
+  explicit WordTable(const Shape& shape) : Table(shape), pages_(shape.bytes()) {}
+
+  uint64_t save(uint64_t cursor, Writer& out) const override;
+  void load(Reader& piece) override;
+
+  // These two are for Bloom tables of one shape.
+
+  /// How many keys the two hold between them, from the bits and from how many each holds.
+  uint64_t keys_in_union(const WordTable& other, uint64_t own_keys, uint64_t other_keys) const;
+  /// Sets every bit that `other` has set.
+  void unite(const WordTable& other);
+
+ protected:
+  std::span<uint64_t> words() const { return {pages_.data<uint64_t>(), pages_.size() / 8}; }
+
+ private:
+  Pages pages_;
+};
+
+}  // namespace bloomgauge
