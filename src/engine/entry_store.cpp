@@ -1,0 +1,151 @@
+#include "engine/entry_store.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+namespace bloomgauge {
+
+EntryStore::~EntryStore() {
+  for (const Shard& shard : shards_) shard.index.for_each([](Slot slot) { std::free(slot.entry); });
+}
+
+EntryStore::Slot* EntryStore::find_slot(Hash hash, std::string_view key) const {
+  return shards_[shard_of(hash)].index.find(
+      tag(hash), [key](const Slot& slot) { return Entry::unpack(slot.entry).key == key; });
+}
+
+void EntryStore::prefetch_entry(Hash hash) const {
+  if (const Slot* slot = shards_[shard_of(hash)].index.find(tag(hash))) {
+    for (const size_t offset : {0U, 64U, 127U}) __builtin_prefetch(slot->entry + offset);
+  }
+}
+
+std::optional<Entry> EntryStore::find(Hash hash, std::string_view key,
+                                      std::optional<uint32_t> stamp) const {
+  Slot* slot = find_slot(hash, key);
+  if (slot == nullptr) return std::nullopt;
+  if (stamp) __atomic_store_n(&slot->used_at, *stamp, __ATOMIC_RELAXED);
+  return Entry::unpack(slot->entry);
+}
+
+char* EntryStore::exchange(Hash hash, std::string_view key, char* entry, uint32_t stamp) {
+  Shard& shard = shards_[shard_of(hash)];
+  Slot* slot = find_slot(hash, key);
+  char* before = slot != nullptr ? slot->entry : nullptr;
+  if (slot == nullptr && entry != nullptr) {
+    const uint64_t bytes_before = shard.index.bytes();
+    shard.index.insert({tag(hash), stamp, entry});
+    index_bytes_ += shard.index.bytes() - bytes_before;
+    ++size_;
+  } else if (entry != nullptr) {
+    *slot = {tag(hash), stamp, entry};
+  } else if (slot != nullptr) {
+    shard.index.erase(slot);
+    --size_;
+  }
+  if (before != nullptr) heap_bytes_ -= Entry::unpack(before).heap_bytes();
+  if (entry != nullptr) {
+    const Entry added = Entry::unpack(entry);
+    heap_bytes_ += added.heap_bytes();
+    shard.earliest_expiry = std::min(shard.earliest_expiry, added.expires_at);
+  }
+  return before;
+}
+
+uint64_t EntryStore::list(size_t shard, uint64_t cursor, size_t count,
+                          std::vector<Entry>& entries) const {
+  constexpr size_t kAhead = 16;
+  std::vector<const char*> packed;
+  cursor = shards_[shard].index.walk(cursor, count,
+                                     [&](const Slot& slot) { packed.push_back(slot.entry); });
+  for (size_t i = 0; i < packed.size(); ++i) {
+    if (i + kAhead < packed.size()) __builtin_prefetch(packed[i + kAhead]);
+    entries.push_back(Entry::unpack(packed[i]));
+  }
+  return cursor;
+}
+
+std::vector<Entry> EntryStore::list(size_t shard) const {
+  std::vector<Entry> entries;
+  entries.reserve(size_of(shard));
+  list(shard, 0, size_of(shard) * 2 + 1, entries);
+  return entries;
+}
+
+/// Approximate LRU, as Redis does it: the oldest of a few. The index is in hash order, so
+/// neighbours are a fair sample, and their ages are read without touching an entry.
+const EntryStore::Slot* EntryStore::least_recent_of_sample(uint32_t now) {
+  constexpr size_t kSample = 16;
+  dice_ = scramble(dice_ + kGoldenRatio);
+  const Slot* oldest = nullptr;
+  size_t sampled = 0;
+  for (size_t step = 0; step < kShards && sampled < kSample; ++step) {
+    const std::span<const Slot> slots = shards_[(dice_ + step) % kShards].index.slots();
+    const size_t start = reduce(dice_, slots.size());
+    for (size_t i = 0; i < slots.size() && sampled < kSample; ++i) {
+      const Slot& slot = slots[(start + i) % slots.size()];
+      if (slot.key == 0 || slot.used_at == now) continue;
+      ++sampled;
+      if (oldest == nullptr || now - slot.used_at > now - oldest->used_at) oldest = &slot;
+    }
+  }
+  return oldest;
+}
+
+EntryStore::Edit::Edit(EntryStore& store) : store_(store), stamp_(store.tick()) {}
+
+EntryStore::Edit::~Edit() {
+  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+    const std::string_view key =
+        Entry::unpack(step->after != nullptr ? step->after : step->before).key;
+    std::free(store_.exchange(step->hash, key, step->before, stamp_));
+  }
+}
+
+bool EntryStore::Edit::put(Hash hash, const Entry& entry) {
+  std::unique_ptr<char, decltype(&std::free)> packed(
+      static_cast<char*>(std::malloc(entry.packed_size())), &std::free);
+  if (!packed) throw std::bad_alloc();
+  entry.pack(packed.get());
+  if (steps_.size() == steps_.capacity()) steps_.reserve(steps_.size() * 4 + 1);
+  char* before = store_.exchange(hash, entry.key, packed.get(), stamp_);
+  steps_.push_back({hash, before, packed.release()});
+  return before == nullptr;
+}
+
+void EntryStore::Edit::erase(Hash hash, std::string_view key) {
+  if (char* before = store_.exchange(hash, key, nullptr, stamp_)) {
+    steps_.push_back({hash, before, nullptr});
+    erased_keys_.push_back(Entry::unpack(before).key);
+    erased_hashes_.push_back(hash);
+  }
+}
+
+bool EntryStore::Edit::evict(uint64_t seed) {
+  const Slot* slot = store_.least_recent_of_sample(stamp_);
+  if (slot == nullptr) return false;
+  const std::string_view key = Entry::unpack(slot->entry).key;
+  erase(hash_key(key, seed), key);
+  return true;
+}
+
+void EntryStore::Edit::erase_expired(size_t shard, Millis now, uint64_t seed) {
+  if (store_.earliest_expiry(shard) > now) return;
+  Millis earliest = kNever;
+  for (const Entry& entry : store_.list(shard)) {
+    if (entry.expires_at <= now) {
+      erase(hash_key(entry.key, seed), entry.key);
+    } else {
+      earliest = std::min(earliest, entry.expires_at);
+    }
+  }
+  store_.shards_[shard].earliest_expiry = earliest;
+}
+
+void EntryStore::Edit::commit() {
+  for (const Step& step : steps_) std::free(step.before);
+  steps_.clear();
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,132 @@
+#include "engine/fp_meter.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bloomgauge {
+namespace {
+
+constexpr double kFewestTrials = 100;
+/// False positives that give the rate to 10%, 5% and about 2%.
+constexpr double kFairEvidence = 100;
+constexpr double kGoodEvidence = 400;
+constexpr double kAmpleEvidence = 2000;
+constexpr size_t kMostPeriods = 24;
+
+bool alike(double left, double right) {
+  return std::max(left, right) <= std::min(left, right) * 1.05;
+}
+
+double trials(const FpMeter::Counts& counts) {
+  return counts.false_positives + counts.true_negatives;
+}
+
+void operator+=(FpMeter::Counts& total, const FpMeter::Counts& more) {
+  total.false_positives += more.false_positives;
+  total.true_negatives += more.true_negatives;
+}
+
+}  // namespace
+
+Measurement measure(double false_positives, double true_negatives, double counting_error) {
+  constexpr double kZ = 1.96;
+  const double rate = false_positives / (false_positives + true_negatives);
+  // An error in the two counts widens the interval as fewer trials would.
+  const double inverse_trials =
+      1 / (false_positives + true_negatives) + rate * (1 - rate) * counting_error * counting_error;
+  const double pull = kZ * kZ * inverse_trials;
+  const double centre = (rate + pull / 2) / (1 + pull);
+  const double margin = std::sqrt(pull * (rate * (1 - rate) + pull / 4)) / (1 + pull);
+  return {rate, std::clamp(centre - margin, 0.0, rate), std::clamp(centre + margin, rate, 1.0),
+          static_cast<uint64_t>(std::llround(false_positives)),
+          static_cast<uint64_t>(std::llround(true_negatives))};
+}
+
+FpMeter::Counts FpMeter::observe(const Evidence& evidence, double before, double after,
+                                 Millis now) {
+  if (evidence.false_positives.empty() && evidence.true_negatives.empty()) return {};
+  const std::lock_guard lock(mutex_);
+  const double estimated = (before + after) / 2;
+  if (!counting_ || !alike(periods_.back().estimated, estimated) ||
+      now - periods_.back().began > kHour || false_positives_.estimate() >= kAmpleEvidence) {
+    begin_period(estimated, now);
+  }
+  false_positives_.add(evidence.false_positives);
+  true_negatives_.add(evidence.true_negatives);
+  Period& period = periods_.back();
+  const Counts earlier =
+      std::exchange(period.counts, {false_positives_.estimate(), true_negatives_.estimate()});
+  period.ended = now;
+  period.steady = period.steady && period.estimated == after;
+  return {period.counts.false_positives - earlier.false_positives,
+          period.counts.true_negatives - earlier.true_negatives};
+}
+
+void FpMeter::begin_period(double estimated, Millis now) {
+  std::erase_if(periods_, [now](const Period& period) { return now - period.ended > kHour; });
+  if (periods_.size() >= kMostPeriods) {
+    const auto pair_trials = [&](size_t i) {
+      return trials(periods_[i].counts) + trials(periods_[i + 1].counts);
+    };
+    size_t smallest = 0;
+    for (size_t i = 1; i < periods_.size() / 2; ++i) {
+      if (pair_trials(i) < pair_trials(smallest)) smallest = i;
+    }
+    periods_[smallest].counts += periods_[smallest + 1].counts;
+    periods_.erase(periods_.begin() + static_cast<ptrdiff_t>(smallest) + 1);
+  }
+  periods_.push_back({.estimated = estimated, .began = now});
+  false_positives_ = DistinctCounter(kPrecision);
+  true_negatives_ = DistinctCounter(kPrecision);
+  counting_ = true;
+}
+
+std::optional<Measurement> FpMeter::read(double estimated_now, Millis now) const {
+  const std::lock_guard lock(mutex_);
+  Counts total;
+  for (auto period = periods_.rbegin(); period != periods_.rend(); ++period) {
+    const bool enough = total.false_positives >= kFairEvidence ||
+                        (periods_.back().steady && trials(total) >= kFewestTrials);
+    // Evidence from when the filter answered far worse, as before a rotate, says nothing of now.
+    const bool outdated =
+        period->estimated > estimated_now * 4 && period->counts.false_positives > 0;
+    if (now - period->ended > kHour || total.false_positives >= kGoodEvidence || outdated ||
+        (enough && !alike(period->estimated, estimated_now))) {
+      break;
+    }
+    total += period->counts;
+  }
+  if (trials(total) < kFewestTrials) return std::nullopt;
+  return measure(total.false_positives, total.true_negatives,
+                 std::hypot(DistinctCounter::error_at(kPrecision, total.false_positives),
+                            DistinctCounter::error_at(kPrecision, total.true_negatives)));
+}
+
+uint64_t FpMeter::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return false_positives_.bytes() + true_negatives_.bytes();
+}
+
+void FpMeter::write(Writer& out) const {
+  const std::lock_guard lock(mutex_);
+  out.put(static_cast<uint32_t>(periods_.size()));
+  for (const Period& p : periods_) {
+    out.put(p.counts.false_positives, p.counts.true_negatives, p.estimated, p.ended, p.steady);
+  }
+}
+
+void FpMeter::read(Reader& in) {
+  const std::lock_guard lock(mutex_);
+  const auto count = in.get<uint32_t>();
+  expect_stored(count <= kMostPeriods, "too many measuring periods");
+  periods_.assign(count, {});
+  counting_ = false;
+  for (Period& p : periods_) {
+    in.into(p.counts.false_positives, p.counts.true_negatives, p.estimated, p.ended, p.steady);
+    expect_stored(p.counts.false_positives >= 0 && p.counts.true_negatives >= 0 &&
+                      trials(p.counts) < 1e17 && p.ended >= 0,
+                  "an impossible measuring period");
+  }
+}
+
+}  // namespace bloomgauge

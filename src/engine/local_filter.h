@@ -1,0 +1,62 @@
+#pragma once
+
+#include "engine/chain.h"
+#include "engine/filter.h"
+#include "engine/observer.h"
+#include "engine/reply_memory.h"
+
+namespace bloomgauge {
+
+/// A filter whose tables are in this process.
+class LocalFilter final : public Filter {
+ public:
+  using Filter::Filter;
+
+  Answers check(const Batch& batch) override;
+  Answers add(const Batch& batch) override;
+  Answers remove(Keys keys) override;
+  Rotation rotate(std::optional<uint64_t> capacity) override;
+  void patch(const SettingsEdit& edit) override;
+
+  /// Takes in the keys and settings of `target`, which it is about to replace. No one else may
+  /// know of this filter yet, and writes to `target` must be held off.
+  void merge_with(const LocalFilter& target);
+
+  void create() override;
+
+  // local_filter_records.cpp
+  void replay(Op op, Reader& in) override;
+  void finish_loading() override;
+
+ private:
+  void describe(Status& status) const override;
+  void do_upkeep() override;
+
+  Policy policy(const Settings& settings) const;
+  Chain relisted(const Chain& chain, Generations next);
+  void change(const Settings& settings, Generations next, std::string_view reason);
+  void follow_list();
+  void adopt_list(const Generations& before, std::string_view reason);
+  void pass_time(bool adding);
+  Chain::Addition add_hashes(const Batch& batch, Hashes hashes, Judgement& judgement);
+  void settle_memory();
+
+  // local_filter_records.cpp
+  Pieces save(Writer& out) const override;
+  void write_tallies(Writer& out) const override;
+  void read_tallies(Reader& in);
+  static void write_list(Writer& out, const Generations& list);
+  void write_keys(Writer& out, Op op, Hashes hashes, const Homes& homes) const;
+  void replay_list(Reader& in);
+  void replay_keys(Op op, Reader& in);
+
+  Chain chain_;
+  Observer observer_;
+  FpMeter meter_;
+  ReplyMemory replies_;
+  /// Time changed the list while the journal was failing, so the next record must carry it.
+  bool list_unrecorded_ = false;
+  std::atomic<Millis> next_expiry_{kNever};
+};
+
+}  // namespace bloomgauge

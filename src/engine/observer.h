@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/chain.h"
+#include "engine/fp_meter.h"
+#include "engine/skip.h"
+#include "filter/distinct_counter.h"
+#include "filter/shadow.h"
+
+namespace bloomgauge {
+
+/// What the shadows made of one batch's answers.
+struct Judgement {
+  std::vector<Verdict> verdicts;  ///< Empty if all are unknown.
+  Evidence evidence;
+};
+
+/// Watches the keys that enter a filter, to tell how many there are and which answers were wrong.
+/// Each epoch has a shadow and a counter, which go when it does. Nothing here changes an answer.
+class Observer {
+ public:
+  /// Call after each change of the chain's list or of the settings.
+  void follow(const Generations& list, const Settings& settings);
+
+  void judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const;
+  /// Records an add. Keys from `judged_from` on are first judged against the keys before them.
+  void add(Hashes keys, const Homes& homes, const std::vector<uint8_t>& seen, size_t judged_from,
+           Judgement& judgement);
+  void remove(Hashes keys, const Homes& homes);
+  /// Takes in all that `other` saw, leaving the one epoch of a merged chain.
+  void merge(const Observer& other);
+
+  /// Distinct keys held by `list`, which is the one it follows.
+  uint64_t keys_held(const Generations& list) const;
+  uint64_t keys_ever() const { return (ever_ ? *ever_ : epochs_.front().since).count(); }
+
+  uint64_t bytes() const;
+  /// The most that an add of `keys` could take beyond that.
+  uint64_t growth_for(size_t keys) const;
+
+  void write(Writer& out) const;
+  void read(Reader& in);
+
+ private:
+  struct Epoch {
+    uint64_t id = 0;
+    Shadow shadow;
+    DistinctCounter since;  // Every key added since the epoch began, in later epochs too.
+    uint64_t allowance = 0;
+  };
+
+  const Shadow& narrowest() const;
+  void judge_one(Hashes keys, size_t index, bool seen, Judgement& judgement) const;
+
+  std::vector<Epoch> epochs_;
+  std::vector<uint8_t> epoch_of_home_;
+  std::optional<DistinctCounter> ever_;  // The first epoch's counter, once that epoch has gone.
+  Kind kind_ = Kind::Bloom;
+  bool saturates_ = false;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "engine/settings.h"
+#include "filter/table.h"
+
+namespace bloomgauge {
+
+/// One table of a filter, described without its cells, which may live anywhere.
+///
+/// Generations are grouped in epochs. A key is held once within an epoch, and an add always puts
+/// it in the newest epoch, so an epoch holds every key added in its time and can be dropped whole.
+struct Generation {
+  uint64_t id = 0;
+  uint64_t epoch = 0;  ///< The id of the generation that began it.
+  Shape shape;
+  uint64_t capacity = 0;
+  double fp_limit = 1;        ///< Its share of the target.
+  Millis closes_at = kNever;  ///< No key enters its epoch after this.
+  Millis follows = 0;         ///< When the epoch before its own closed; 0 if there was none.
+  bool retired = false;       ///< By a manual rotate: kept only while the target has room for it.
+  uint64_t keys = 0;          ///< Adds that looked new, so never more than the distinct keys.
+  double fp_rate = 0;         ///< From its cells. Not stored.
+
+  void write(Writer& out) const;
+  static Generation read(Reader& in);
+};
+
+/// Oldest first, and never empty. Only the newest takes new keys.
+using Generations = std::vector<Generation>;
+
+constexpr size_t kMostGenerations = 120;
+/// Far more than any memory holds. Stored counts stay below it, so that sums cannot overflow.
+constexpr uint64_t kMostKeys = uint64_t{1} << 48;
+
+/// The chance that an absent key reads as seen in any of them.
+double combined_fp_rate(const Generations& generations);
+/// The keys held by all but the newest, plus the newest's capacity.
+uint64_t allocated_capacity(const Generations& generations);
+
+/// Growth, rotation, windows and resizing, as one rule: the generations' real rates never add up
+/// to more than the target. Each function takes the list as it is and returns what it should
+/// become, or throws the refusal. Nothing here touches cells.
+class Policy {
+ public:
+  /// `spare_bytes` is how much the tables may grow in all.
+  Policy(const Settings& settings, Millis now,
+         uint64_t spare_bytes = std::numeric_limits<uint64_t>::max())
+      : settings_(settings), now_(now), spare_bytes_(spare_bytes) {}
+
+  Generations first() const;
+
+  /// What the newest generation may still take.
+  Limit room(const Generations& list) const;
+  /// For when a key does not fit in that room.
+  Generations after_full(Generations list) const;
+
+  /// When the oldest epoch's window ends, or kNever.
+  Millis next_expiry(const Generations& list) const;
+  /// Whether time has passed a point that calls for `after_time`.
+  bool is_due(const Generations& list, bool adding) const;
+  Generations after_time(Generations list, bool adding) const;
+
+  Generations after_manual_rotate(Generations list) const;
+  /// Fits the list to these settings, which were `before`, and keeps every key.
+  Generations after_change(Generations list, const Settings& before) const;
+
+ private:
+  size_t epochs_at_once() const;
+  double allowance(const Generations& list, uint64_t epoch) const;
+  double first_share(double allowance) const;
+  Generation sized(uint64_t id, uint64_t epoch, uint64_t capacity, double share) const;
+  void open_epoch(Generations& list, uint64_t id, uint64_t capacity) const;
+  void extend_epoch(Generations& list) const;
+  void resize(Generations& list, uint64_t id) const;
+  void drop_expired(Generations& list) const;
+
+  const Settings& settings_;
+  Millis now_;
+  uint64_t spare_bytes_;
+};
+
+}  // namespace bloomgauge

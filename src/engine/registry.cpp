@@ -1,0 +1,159 @@
+#include "engine/registry.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "engine/local_cache.h"
+#include "engine/local_filter.h"
+
+namespace bloomgauge {
+namespace {
+
+void require_same_settings(const Resource& resource, Settings wanted) {
+  resource.require_available();
+  const Settings current = resource.settings();
+  if (wanted.random_seed) wanted.seed = current.seed;
+  if (wanted == current) return;
+  throw Error(Fault::Conflict,
+              "{} {} exists with other settings; PATCH changes them and keeps its keys, "
+              "?reset=true starts it afresh, and ?if_absent=true takes it as it is",
+              name_of(resource.type()), resource.name());
+}
+
+}  // namespace
+
+std::shared_ptr<Resource> Registry::make(const std::string& name, const Settings& settings) const {
+  if (settings.shared) {
+    if (make_shared_) return make_shared_(name, settings, environment_);
+    throw Error(Fault::Invalid, "shared needs a store; start bloomgauge with --store redis://HOST");
+  }
+  if (settings.type == Type::Cache)
+    return std::make_shared<LocalCache>(name, settings, environment_);
+  return std::make_shared<LocalFilter>(name, settings, environment_);
+}
+
+Registry::Created Registry::create(const std::string& name, Settings settings,
+                                   IfPresent if_present) {
+  validate_name(name);
+  settings.validate();
+  about_to_block();
+  const std::lock_guard lock(changes_mutex_);
+  const auto old = predecessor(name, settings.type);
+  if (old && if_present != IfPresent::Reset) {
+    if (if_present == IfPresent::MustMatch) require_same_settings(*old, settings);
+    return {old, false};
+  }
+  if (settings.random_seed) settings.seed = random_word();
+  const auto resource = make(name, settings);
+  // The old one's memory is about to be freed, and the new one's is untouched until then.
+  if (old) resource->borrow(old->memory_bytes());
+  resource->create();
+  install(resource, old.get());
+  log::info(old ? "reset" : "created", {{"filter", name},
+                                        {"type", name_of(settings.type)},
+                                        {"capacity", settings.capacity},
+                                        {"fp_rate", settings.fp_rate},
+                                        {"when_full", name_of(settings.when_full)}});
+  return {resource, !old};
+}
+
+bool Registry::import(const std::shared_ptr<Resource>& resource) {
+  validate_name(resource->name());
+  about_to_block();
+  const std::lock_guard lock(changes_mutex_);
+  const auto old = predecessor(resource->name(), resource->type());
+  install(resource, old.get());
+  log::info("imported", {{"filter", resource->name()}});
+  return !old;
+}
+
+std::shared_ptr<Resource> Registry::merge(const std::shared_ptr<Resource>& resource) {
+  about_to_block();
+  const std::lock_guard lock(changes_mutex_);
+  const auto old = find(resource->name(), Type::Filter);
+  old->require_available();
+  const auto* target = dynamic_cast<const LocalFilter*>(old.get());
+  auto* merged = dynamic_cast<LocalFilter*>(resource.get());
+  if (target == nullptr || merged == nullptr) {
+    throw Error(Fault::Conflict, "only filters that are not shared can be merged");
+  }
+  install(resource, old.get(), [&] { merged->merge_with(*target); });
+  log::info("merged", {{"filter", resource->name()}});
+  return resource;
+}
+
+void Registry::erase(std::string_view name, Type type) {
+  about_to_block();
+  const std::lock_guard lock(changes_mutex_);
+  const auto old = find(name, type);
+  old->replace([&] {
+    if (archive_ != nullptr) archive_->erase(*old);
+    const std::lock_guard names_lock(names_mutex_);
+    names_.erase(old->name());
+  });
+  log::info("deleted", {{"filter", name}});
+}
+
+void Registry::install(const std::shared_ptr<Resource>& resource, Resource* old,
+                       const std::function<void()>& prepare) {
+  const auto put_in_place = [&] {
+    if (prepare) prepare();
+    if (archive_ != nullptr) archive_->store(resource);
+    restore(resource);
+  };
+  if (old == nullptr) return put_in_place();
+  resource->succeed(*old);
+  old->replace(put_in_place);
+}
+
+void Registry::restore(const std::shared_ptr<Resource>& resource) {
+  const std::lock_guard lock(names_mutex_);
+  names_[resource->name()] = resource;
+}
+
+/// What a new one of this name would replace. Throws if the name cannot be used.
+std::shared_ptr<Resource> Registry::predecessor(std::string_view name, Type type) const {
+  auto old = find_any(name);
+  if (old && old->type() != type) {
+    throw Error(Fault::Conflict,
+                "{} is the name of a {}, and filters and caches share their names; choose another, "
+                "or delete that one",
+                name, name_of(old->type()));
+  }
+  const std::shared_lock lock(names_mutex_);
+  if (!old && names_.size() >= kMostResources) {
+    throw Error(Fault::NoRoom, "the limit of {} filters and caches is reached; delete one first",
+                kMostResources);
+  }
+  return old;
+}
+
+std::shared_ptr<Resource> Registry::find_any(std::string_view name) const {
+  const std::shared_lock lock(names_mutex_);
+  const auto found = names_.find(name);
+  return found != names_.end() ? found->second : nullptr;
+}
+
+std::shared_ptr<Resource> Registry::find(std::string_view name, Type type) const {
+  auto resource = find_any(name);
+  if (resource && resource->type() == type) return resource;
+  if (resource) {
+    throw Error(Fault::NotFound, "{} is a {}; use /v1/{}s/{}", name, name_of(resource->type()),
+                name_of(resource->type()), name);
+  }
+  throw Error(Fault::NotFound, "there is no {} named {}; create it with PUT /v1/{}s/NAME",
+              name_of(type), quote(name), name_of(type));
+}
+
+std::vector<std::shared_ptr<Resource>> Registry::list() const {
+  const std::shared_lock lock(names_mutex_);
+  std::vector<std::shared_ptr<Resource>> resources;
+  resources.reserve(names_.size());
+  for (const auto& entry : names_) resources.push_back(entry.second);
+  return resources;
+}
+
+void Registry::maintain() const {
+  for (const auto& resource : list()) resource->maintain();
+}
+
+}  // namespace bloomgauge

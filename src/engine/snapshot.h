@@ -1,0 +1,47 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <string_view>
+
+#include "engine/resource.h"
+
+namespace bloomgauge {
+
+/// Streams a filter or cache as records while it goes on changing, with no second copy of it.
+///
+/// The bulk is written a piece at a time, and the records of the changes made meanwhile go to the
+/// same sink in their true order. On replay, a change to a piece that is already loaded applies as
+/// it did, and one to a piece not yet loaded is overwritten when that piece arrives.
+class Snapshot {
+ public:
+  /// Called from any thread that writes, but from one at a time.
+  using Sink = std::function<void(std::string_view record)>;
+
+  /// `resource` must outlive it.
+  Snapshot(Resource& resource, Sink sink);
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+  ~Snapshot() { detach(); }
+
+  /// Writes one more piece. Returns false once the stream is complete; changes still follow it.
+  bool step();
+  /// Runs `last` with writes held off and every change in the sink, and ends the stream.
+  void finish(const std::function<void()>& last);
+
+ private:
+  friend class Resource;
+
+  /// A sink that fails ends the snapshot, never the write that it was following.
+  void follow(std::string_view record) noexcept;
+  void throw_if_failed() const;
+  void detach();
+
+  Resource& resource_;
+  Sink sink_;
+  Resource::Pieces pieces_;
+  Writer piece_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace bloomgauge
