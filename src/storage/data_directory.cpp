@@ -1,0 +1,231 @@
+#include "storage/data_directory.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "engine/unavailable.h"
+#include "storage/loader.h"
+
+namespace bloomgauge {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Twice the data keeps the snapshots' writes below the journal's own, and start-up short.
+bool has_outgrown(const DataFile& file, const Resource& resource) {
+  return file.size() > 2 * resource.memory_bytes() + 256 * kKiB;
+}
+
+}  // namespace
+
+std::optional<std::pair<std::string, Type>> parse_data_file_name(const std::string& path) {
+  for (const Type type : {Type::Filter, Type::Cache}) {
+    if (fs::path(path).extension() == fmt::format(".{}", name_of(type))) {
+      const std::string name = fs::path(path).stem();
+      if (is_valid_name(name)) return std::pair(name, type);
+    }
+  }
+  return std::nullopt;
+}
+
+DataDirectory::DataDirectory(const Options& options, const Clock& clock)
+    : clock_(clock),
+      context_{fs::weakly_canonical(fs::absolute(options.path)), options.sync_each_write,
+               OpenFiles(options.most_open_files)} {
+  const std::string lock_path = path() + "/lock";
+  std::error_code error;
+  const bool is_new = !fs::exists(lock_path, error);
+  if (fs::create_directories(path(), error)) fs::permissions(path(), fs::perms::owner_all, error);
+  if (!error) lock_ = Descriptor(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock_) {
+    throw Error(Fault::Invalid,
+                "cannot use {} as the data directory: {}; give another --data-dir, or --in-memory",
+                path(), error ? error.message() : system_error_text());
+  }
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+    throw Error(Fault::Conflict,
+                "the data directory {} is in use by another bloomgauge; stop that one, or give "
+                "another --data-dir",
+                path());
+  }
+  log::info("data_directory", {{"path", path()}, {"new", is_new}});
+  syncer_.emplace(kSecond, [this] { sync_all(); });
+  compactor_.emplace(kSecond, [this] { compact(); });
+}
+
+DataDirectory::~DataDirectory() {
+  stopping_ = true;
+  compactor_.reset();
+  syncer_.reset();
+  sync_all();
+}
+
+std::string DataDirectory::path_of(const Resource& resource) const {
+  return fmt::format("{}/{}.{}", path(), resource.name(), name_of(resource.type()));
+}
+
+void DataDirectory::load(Registry& registry) {
+  const std::vector<fs::path> paths{fs::directory_iterator(path()), fs::directory_iterator()};
+  for (const fs::path& file : paths) {
+    if (file.extension() == ".tmp") unlink(file.c_str());
+  }
+  for (const fs::path& file : paths) {
+    if (const auto named = parse_data_file_name(file)) {
+      load_one(file, named->first, named->second, registry);
+    }
+  }
+}
+
+void DataDirectory::load_one(const std::string& path, const std::string& name, Type type,
+                             Registry& registry) {
+  try {
+    Budget unlimited(std::numeric_limits<uint64_t>::max());
+    const auto make = [&](const Settings& settings) {
+      expect_stored(settings.type == type, "another type than its name says");
+      return registry.make(name, settings);
+    };
+    Loader loader(Loader::Source::DataFile, make, unlimited);
+    const std::shared_ptr<Resource> resource = load_file(path, loader);
+    if (loader.torn_bytes() != 0) {
+      log::warning("torn_journal_tail_dropped", {{"filter", name}, {"bytes", loader.torn_bytes()}});
+      File(path, O_WRONLY).truncate(loader.good_bytes());
+    }
+    track(resource, loader.good_bytes(), loader.snapshot_bytes());
+    registry.restore(resource);
+  } catch (const Error& error) {
+    log::error("load_failed", {{"filter", name}, {"path", path}, {"reason", error.what()}});
+    const std::string reason = fmt::format(
+        "{} {} could not be loaded from {}, which is kept: {}; {}import a backup, or start afresh "
+        "with PUT and ?reset=true",
+        name_of(type), name, path, error.what(),
+        error.fault() == Fault::Invalid ? "" : "fix that and restart, ");
+    registry.restore(std::make_shared<Unavailable>(name, type, reason, registry.environment()));
+  }
+}
+
+void DataDirectory::track(const std::shared_ptr<Resource>& resource, uint64_t size,
+                          uint64_t snapshot_size) {
+  const auto file = std::make_shared<DataFile>(path_of(*resource), size, snapshot_size, context_);
+  resource->attach(file);
+  const std::lock_guard lock(mutex_);
+  stored_[resource->name()] = {resource, file};
+}
+
+/// Ends the use of the file at a resource's path, and calls `take_name` to remove or replace it.
+void DataDirectory::vacate(const Resource& resource, const std::function<void()>& take_name) {
+  std::unique_lock lock(mutex_);
+  const auto found = stored_.find(resource.name());
+  const std::shared_ptr<DataFile> file = found != stored_.end() ? found->second.file : nullptr;
+  lock.unlock();
+  const std::string path = path_of(resource);
+  if (file) {
+    file->close(take_name);
+  } else {
+    // A file that was never loaded may be all that is left of someone's data.
+    if (fs::exists(path)) {
+      const std::string kept = fmt::format("{}.{}.damaged", path, clock_.now());
+      rename_file(path, kept);
+      log::warning("unreadable_file_kept", {{"filter", resource.name()}, {"path", kept}});
+    }
+    take_name();
+  }
+  try {
+    sync_directory(context_.directory);
+  } catch (const Error& error) {  // The name has changed, and that cannot be taken back.
+    ++context_.sync_failures;
+    log::error("sync_failed", {{"reason", error.what()}});
+  }
+}
+
+void DataDirectory::store(const std::shared_ptr<Resource>& resource) try {
+  const std::string path = path_of(*resource);
+  Draft draft(path + ".tmp");
+  for (Snapshot snapshot(*resource, draft.sink()); snapshot.step();) {
+  }
+  draft.sync();
+  vacate(*resource, [&] { draft.rename_to(path); });
+  track(resource, draft.size(), draft.size());
+  ++snapshots_;
+  last_snapshot_ = clock_.now();
+} catch (const Error&) {
+  ++snapshot_failures_;
+  throw;
+}
+
+void DataDirectory::erase(const Resource& resource) {
+  const std::string path = path_of(resource);
+  vacate(resource, [&] {
+    if (unlink(path.c_str()) != 0 && errno != ENOENT) {
+      throw Error(Fault::NoRoom, "cannot remove {}: {}", path, system_error_text());
+    }
+  });
+  const std::lock_guard lock(mutex_);
+  stored_.erase(resource.name());
+}
+
+std::vector<DataDirectory::Stored> DataDirectory::list() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Stored> all;
+  all.reserve(stored_.size());
+  for (const auto& entry : stored_) all.push_back(entry.second);
+  return all;
+}
+
+bool DataDirectory::sync_all() {
+  bool synced = true;
+  const std::vector<Stored> all = list();
+  for (const Stored& stored : all) stored.file->begin_sync();
+  for (const Stored& stored : all) {
+    try {
+      stored.file->sync();
+    } catch (const Error&) {
+      synced = false;  // The file has logged and counted it, and now asks to be compacted.
+    }
+  }
+  return synced;
+}
+
+void DataDirectory::compact(bool every_file) {
+  const std::lock_guard lock(compaction_mutex_);
+  if (clock_.now() < next_compaction_ && !every_file) return;
+  for (const Stored& stored : list()) {
+    const std::shared_ptr<Resource> resource = stored.resource.lock();
+    if (stopping_ || !resource ||
+        !(every_file || stored.file->is_unsound() || has_outgrown(*stored.file, *resource))) {
+      continue;
+    }
+    try {
+      stored.file->compact(*resource, stopping_);
+      ++snapshots_;
+      last_snapshot_ = clock_.now();
+    } catch (const Replaced&) {
+      // Its successor was stored whole.
+    } catch (const Error& error) {
+      ++snapshot_failures_;
+      next_compaction_ = clock_.now() + 5 * kSecond;
+      log::error("snapshot_failed", {{"filter", resource->name()}, {"reason", error.what()}});
+    }
+  }
+}
+
+StorageStatus DataDirectory::status() const {
+  StorageStatus status{.snapshots = snapshots_,
+                       .last_snapshot = last_snapshot_,
+                       .journal_failures = context_.journal_failures,
+                       .sync_failures = context_.sync_failures,
+                       .snapshot_failures = snapshot_failures_};
+  for (const Stored& stored : list()) {
+    status.data_bytes += stored.file->size();
+    status.journal_bytes += stored.file->journal_size();
+    status.failing_files += stored.file->is_failing() ? 1 : 0;
+  }
+  return status;
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/periodic.h"
+#include "engine/registry.h"
+#include "storage/data_file.h"
+
+namespace bloomgauge {
+
+struct StorageStatus {
+  uint64_t data_bytes = 0;
+  uint64_t journal_bytes = 0;
+  uint64_t failing_files = 0;
+  uint64_t snapshots = 0;
+  Millis last_snapshot = 0;
+  uint64_t journal_failures = 0;
+  uint64_t sync_failures = 0;
+  uint64_t snapshot_failures = 0;
+};
+
+/// The name and type that a data file's path gives, or nothing for any other file.
+std::optional<std::pair<std::string, Type>> parse_data_file_name(const std::string& path);
+
+/// A directory with one file for each filter and cache. In the background it syncs their journals
+/// each second, and compacts those that have outgrown their data.
+class DataDirectory final : public Archive {
+ public:
+  struct Options {
+    std::string path;
+    bool sync_each_write = false;
+    size_t most_open_files = 64;
+  };
+
+  /// Creates it if need be. Throws if another process is using it.
+  DataDirectory(const Options& options, const Clock& clock);
+  /// Syncs what is left.
+  ~DataDirectory() override;
+
+  const std::string& path() const { return context_.directory; }
+
+  /// Restores every file to `registry`. One that cannot be read stays as it is, and is listed as
+  /// unavailable.
+  void load(Registry& registry);
+
+  void store(const std::shared_ptr<Resource>& resource) override;
+  void erase(const Resource& resource) override;
+
+  /// Returns whether every file is now on disk.
+  bool sync_all();
+  /// Compacts the files that need it, or with `every_file` all of them.
+  void compact(bool every_file = false);
+
+  StorageStatus status() const;
+
+ private:
+  struct Stored {
+    std::weak_ptr<Resource> resource;
+    std::shared_ptr<DataFile> file;
+  };
+
+  std::string path_of(const Resource& resource) const;
+  void load_one(const std::string& path, const std::string& name, Type type, Registry& registry);
+  void track(const std::shared_ptr<Resource>& resource, uint64_t size, uint64_t snapshot_size);
+  void vacate(const Resource& resource, const std::function<void()>& take_name);
+  std::vector<Stored> list() const;
+
+  const Clock& clock_;
+  DataFileContext context_;
+  Descriptor lock_;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Stored, std::less<>> stored_;
+
+  std::mutex compaction_mutex_;
+  Millis next_compaction_ = 0;
+  std::atomic<uint64_t> snapshots_{0};
+  std::atomic<uint64_t> snapshot_failures_{0};
+  std::atomic<Millis> last_snapshot_{0};
+
+  std::atomic<bool> stopping_{false};
+  std::optional<Periodic> syncer_;
+  std::optional<Periodic> compactor_;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,159 @@
+#include "storage/data_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "storage/format.h"
+
+namespace bloomgauge {
+namespace {
+
+/// Returns the file's new size.
+uint64_t append_record(const File& file, uint64_t size, std::string_view record) {
+  file.write_at(size, format::Frame(record, size).bytes(), record);
+  return size + format::kFrameBytes + record.size();
+}
+
+}  // namespace
+
+Draft::Draft(std::string path)
+    : path_(std::move(path)),
+      file_(path_, O_WRONLY | O_CREAT | O_TRUNC),
+      size_(format::kHeaderBytes) {}
+
+Draft::~Draft() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+Snapshot::Sink Draft::sink() {
+  return [this](std::string_view record) { size_ = append_record(file_, size_, record); };
+}
+
+void Draft::sync() {
+  file_.write_at(0, format::header(size_));
+  file_.sync();
+}
+
+void Draft::rename_to(const std::string& path) {
+  rename_file(path_, path);
+  path_.clear();
+}
+
+DataFile::DataFile(std::string path, uint64_t size, uint64_t snapshot_size,
+                   DataFileContext& context)
+    : path_(std::move(path)), context_(context), size_(size), snapshot_size_(snapshot_size) {
+  // A journal found after a crash may still be in the system's cache alone.
+  if (size == snapshot_size) synced_records_ = 1;
+}
+
+std::shared_ptr<File> DataFile::open() {
+  std::shared_ptr<File> file = file_.lock();
+  if (!file) {
+    file_ = file = std::make_shared<File>(path_, O_WRONLY);
+    context_.open_files.keep(file);
+  }
+  return file;
+}
+
+/// Returns the file that is about to lose its name. Closing it frees its blocks, which is slow,
+/// so the caller holds on to it until no lock is held.
+std::shared_ptr<File> DataFile::let_go() {
+  std::shared_ptr<File> file = file_.lock();
+  if (file) context_.open_files.release(file);
+  file_.reset();
+  return file ? file : std::make_shared<File>(path_, O_RDONLY | O_CREAT);
+}
+
+void DataFile::append(std::string_view record) {
+  const std::lock_guard lock(mutex_);
+  try {
+    if (unsound_) throw Error(Fault::NoRoom, "an earlier sync of {} failed", path_);
+    size_ = append_record(*open(), size_, record);
+    ++records_;
+  } catch (const Error& error) {
+    ++context_.journal_failures;
+    // What is left of the record, if this fails too, is a torn tail that the next one overwrites.
+    std::ignore = truncate(path_.c_str(), static_cast<off_t>(size_));
+    if (!append_failed_.exchange(true)) log::error("journal_failing", {{"reason", error.what()}});
+    throw Error(error.fault(),
+                "{}; nothing was changed, and writes resume once the disk takes them",
+                error.what());
+  }
+  if (append_failed_) {
+    append_failed_ = false;
+    log::info("journal_recovered", {{"path", path_}});
+  }
+}
+
+void DataFile::begin_sync() {
+  if (synced_records_ == records_) return;
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<File> file = file_.lock();
+  lock.unlock();
+  if (file) sync_file_range(file->descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+void DataFile::sync() try {
+  const uint64_t wanted = records_;
+  if (synced_records_ >= wanted) return;
+  const std::lock_guard sync_lock(sync_mutex_);
+  if (synced_records_ >= wanted) return;
+  std::unique_lock lock(mutex_);
+  if (closed_) return;
+  if (unsound_) throw Error(Fault::NoRoom, "an earlier sync of {} failed", path_);
+  const std::shared_ptr<File> file = open();
+  const uint64_t size = size_;
+  const uint64_t records = records_;
+  lock.unlock();
+  file->sync();
+  // Only now, so that the header never claims more than the disk holds.
+  file->write_at(0, format::header(size));
+  synced_records_ = records;
+} catch (const Error& error) {
+  if (!unsound_.exchange(true)) {
+    ++context_.sync_failures;
+    log::error("sync_failed", {{"reason", error.what()}});
+  }
+  throw Error(Fault::Unavailable, "{}; the change is applied, but may not survive a restart",
+              error.what());
+}
+
+void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
+  std::shared_ptr<File> old_file;
+  Draft draft(path_ + ".compacting.tmp");
+  Snapshot snapshot(resource, draft.sink());
+  while (snapshot.step()) {
+    if (stop) return;
+  }
+  const uint64_t snapshot_size = draft.size();
+  draft.sync();
+  // From here no more of the old file is synced, so the new one is as durable when it takes over.
+  const std::lock_guard sync_lock(sync_mutex_);
+  draft.sync();
+  snapshot.finish([&] {
+    const std::lock_guard lock(mutex_);
+    old_file = let_go();
+    draft.rename_to(path_);
+    size_ = draft.size();
+    snapshot_size_ = snapshot_size;
+    ++records_;
+    unsound_ = false;
+  });
+  try {
+    sync_directory(context_.directory);
+  } catch (const Error&) {
+    unsound_ = true;
+    throw;
+  }
+}
+
+void DataFile::close(const std::function<void()>& unlink) {
+  std::shared_ptr<File> old_file;
+  const std::lock_guard lock(mutex_);
+  old_file = let_go();
+  unlink();
+  closed_ = true;
+}
+
+}  // namespace bloomgauge

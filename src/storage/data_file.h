@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/file.h"
+#include "engine/snapshot.h"
+#include "storage/open_files.h"
+
+namespace bloomgauge {
+
+/// A data file being written under another name. It is removed unless it is renamed.
+class Draft {
+ public:
+  explicit Draft(std::string path);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft();
+
+  Snapshot::Sink sink();
+  /// Makes all that was written so far durable, and says so in the header.
+  void sync();
+  void rename_to(const std::string& path);
+
+  uint64_t size() const { return size_; }
+
+ private:
+  std::string path_;
+  File file_;
+  std::atomic<uint64_t> size_;
+};
+
+/// What all the data files of a directory share.
+struct DataFileContext {
+  std::string directory;
+  bool sync_each_write;
+  OpenFiles open_files;
+  std::atomic<uint64_t> journal_failures{0};
+  std::atomic<uint64_t> sync_failures{0};
+};
+
+/// One filter's or cache's file: a snapshot, then the journal of all that changed since.
+class DataFile final : public Journal {
+ public:
+  DataFile(std::string path, uint64_t size, uint64_t snapshot_size, DataFileContext& context);
+
+  void append(std::string_view record) override;
+  bool syncs_each_write() const override { return context_.sync_each_write; }
+  /// Callers that arrive during one sync share the next.
+  void sync() override;
+  /// Starts the disk on what `sync` will wait for, so that many files' syncs overlap.
+  void begin_sync();
+
+  /// Replaces the file with a fresh snapshot, which trims the journal. Gives up if `stop` is set.
+  void compact(Resource& resource, const std::atomic<bool>& stop);
+  /// Runs `unlink`, which takes the file's name away, and then writes no more.
+  void close(const std::function<void()>& unlink);
+
+  const std::string& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  uint64_t journal_size() const { return size_ - std::min<uint64_t>(size_, snapshot_size_); }
+  /// After a failed sync the system may have dropped data, so only `compact` makes it sound.
+  bool is_unsound() const { return unsound_; }
+  bool is_failing() const { return unsound_ || append_failed_; }
+
+ private:
+  std::shared_ptr<File> open();
+  std::shared_ptr<File> let_go();
+
+  const std::string path_;
+  DataFileContext& context_;
+
+  std::mutex mutex_;
+  std::weak_ptr<File> file_;
+  bool closed_ = false;
+  std::atomic<uint64_t> size_;
+  std::atomic<uint64_t> snapshot_size_;
+  std::atomic<uint64_t> records_{1};  // The contents found at the start count as one.
+  std::atomic<bool> append_failed_{false};
+
+  std::mutex sync_mutex_;
+  std::atomic<uint64_t> synced_records_{0};
+  std::atomic<bool> unsound_{false};
+};
+
+}  // namespace bloomgauge

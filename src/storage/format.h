@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+/// The framing that data files, exports and skip-log segments share. See docs/format.md.
+namespace bloomgauge::format {
+
+constexpr uint32_t kVersion = 1;
+constexpr size_t kHeaderBytes = 32;
+constexpr size_t kFrameBytes = 16;
+
+/// `synced` is the length that is known to be on disk: anything missing or wrong below it is
+/// damage, not a crash. A stream, whose length is not known at its start, gives 0.
+std::string header(uint64_t synced);
+/// Returns `synced`. Throws on foreign, newer or damaged data.
+uint64_t read_header(std::string_view bytes);
+
+/// What stands before a record that begins at `offset`.
+class Frame {
+ public:
+  Frame(std::string_view record, uint64_t offset);
+  std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
+
+ private:
+  std::array<char, kFrameBytes> bytes_;
+};
+
+/// The size of the record that a frame announces, or nothing if the frame is damaged.
+std::optional<size_t> record_size(std::string_view frame);
+/// Whether a frame and the record after it are as they were written at `offset`.
+bool is_intact(std::string_view framed_record, uint64_t offset);
+
+}  // namespace bloomgauge::format

@@ -1,0 +1,94 @@
+#include "storage/loader.h"
+
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "storage/format.h"
+
+namespace bloomgauge {
+
+void Loader::feed(std::string_view bytes) {
+  fed_ += bytes.size();
+  while (!bytes.empty() && !torn_) {
+    if (partial_.empty()) {
+      needed_ = take(bytes);
+      if (needed_ <= bytes.size()) {
+        bytes.remove_prefix(needed_);
+        continue;
+      }
+    }
+    const std::string_view more = bytes.substr(0, needed_ - partial_.size());
+    if (!partial_memory_.try_grow(more.size() * 2)) {
+      throw Error(Fault::NoRoom, "a record of {} does not fit the memory for requests in flight",
+                  format_size(needed_));
+    }
+    partial_ += more;
+    bytes.remove_prefix(more.size());
+    if (partial_.size() == needed_ && (needed_ = take(partial_)) <= partial_.size()) {
+      partial_.clear();
+      partial_memory_.settle(0);
+    }
+  }
+}
+
+size_t Loader::take(std::string_view bytes) {
+  if (offset_ == 0) {
+    if (bytes.size() >= format::kHeaderBytes) {
+      synced_ = format::read_header(bytes);
+      offset_ = format::kHeaderBytes;
+    }
+    return format::kHeaderBytes;
+  }
+  if (bytes.size() < format::kFrameBytes) return format::kFrameBytes;
+  const auto size = format::record_size(bytes);
+  const size_t framed = format::kFrameBytes + size.value_or(0);
+  if (framed > bytes.size()) return framed;
+  if (!size || !format::is_intact(bytes.substr(0, framed), offset_)) {
+    tear("fails its checksum");
+    return framed;
+  }
+  apply(bytes.substr(format::kFrameBytes, *size));
+  offset_ += framed;
+  if (complete_ && snapshot_bytes_ == 0) snapshot_bytes_ = offset_;
+  return framed;
+}
+
+void Loader::apply(std::string_view record) {
+  for (Reader in(record); !in.done();) {
+    const auto op = in.get<Op>();
+    expect_stored((op == Op::Define) == !resource_, "no definition at its start, or a second one");
+    if (op == Op::Define) {
+      resource_ = make_(Settings::read(in));
+    } else if (op == Op::Complete) {
+      complete_ = true;
+    } else {
+      resource_->replay(op, in);
+    }
+  }
+}
+
+void Loader::tear(std::string_view what) {
+  if (source_ == Source::Upload || !complete_ || offset_ < synced_) {
+    throw Error(Fault::Invalid, "the data's record at byte {} {}", offset_, what);
+  }
+  torn_ = true;
+}
+
+std::shared_ptr<Resource> Loader::finish() {
+  if (offset_ == 0) format::read_header(partial_);
+  if (!torn_ && (!partial_.empty() || !complete_ || offset_ < synced_)) {
+    tear("is cut short or missing, so the data is truncated");
+  }
+  resource_->finish_loading();
+  return resource_;
+}
+
+std::shared_ptr<Resource> load_file(const std::string& path, Loader& loader) {
+  const File file(path, O_RDONLY);
+  std::vector<char> buffer(std::clamp<uint64_t>(file.size(), 1, 2 * kMiB));
+  while (const size_t count = file.read(buffer)) loader.feed({buffer.data(), count});
+  return loader.finish();
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/resource.h"
+
+namespace bloomgauge {
+
+/// Rebuilds a filter or cache from its bytes as they arrive. Each call throws an Error that names
+/// what is wrong with them; no partly loaded one is ever returned.
+class Loader {
+ public:
+  /// In a data file, a record that is torn beyond the synced length is a crash's normal trace,
+  /// and ends the data. An upload must be whole.
+  enum class Source { DataFile, Upload };
+
+  /// Makes the empty filter or cache that the data defines, or throws to refuse it.
+  using Make = std::function<std::shared_ptr<Resource>(const Settings&)>;
+
+  /// A record is buffered until it is whole, at the cost of `buffers`.
+  Loader(Source source, Make make, Budget& buffers)
+      : source_(source), make_(std::move(make)), partial_memory_(buffers) {}
+
+  void feed(std::string_view bytes);
+  std::shared_ptr<Resource> finish();
+
+  /// Where the last good record ends, and where the snapshot before the journal does.
+  uint64_t good_bytes() const { return offset_; }
+  uint64_t snapshot_bytes() const { return snapshot_bytes_; }
+  uint64_t torn_bytes() const { return fed_ - offset_; }
+
+ private:
+  /// Takes a header or record from the front of `bytes` and returns its size. If `bytes` is too
+  /// short for it, takes nothing and returns the size needed.
+  size_t take(std::string_view bytes);
+  void apply(std::string_view record);
+  void tear(std::string_view what);
+
+  Source source_;
+  Make make_;
+  std::shared_ptr<Resource> resource_;
+  std::string partial_;
+  size_t needed_ = 0;
+  Reservation partial_memory_;
+  uint64_t fed_ = 0;
+  uint64_t offset_ = 0;
+  uint64_t synced_ = 0;
+  uint64_t snapshot_bytes_ = 0;
+  bool complete_ = false;
+  bool torn_ = false;
+};
+
+/// Feeds it a whole file, and finishes.
+std::shared_ptr<Resource> load_file(const std::string& path, Loader& loader);
+
+}  // namespace bloomgauge
