@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: what each job needs, and how to get it on Debian.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+export PATH=$tools/bin:$tools/usr/bin:$tools/conda/bin:$PATH
+
+build_packages=(
+  g++ cmake ninja-build pkg-config curl
+  libcli11-dev libcpp-httplib-dev libfmt-dev libsimdjson-dev libssl-dev libxxhash-dev
+  nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+)
+test_packages=(
+  libgtest-dev libbenchmark-dev
+  python3-pytest python3-pytest-xdist python3-yaml
+  jq openssl redis-tools wamerican-insane
+)
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+refresh_package_lists() {
+  [ -n "${lists_are_fresh:-}" ] || as_root apt-get update -qq
+  lists_are_fresh=yes
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian, so install the equivalents of these yourself: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
+      missing+=("$package")
+    fi
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "Installing Debian packages: ${missing[*]}" >&2
+  refresh_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Installing a server's package would start it as a system service, so these are only unpacked.
+# Each package must hold a program of its own name.
+unpack_servers() {
+  command -v apt-get >/dev/null || return 0
+  local package download
+  for package in "$@"; do
+    [ ! -e "$tools/usr/bin/$package" ] || continue
+    echo "Unpacking Debian's $package into .tools" >&2
+    refresh_package_lists
+    download=$(mktemp -d)
+    chmod 777 "$download" # apt downloads as a user of its own.
+    (cd "$download" && apt-get download -qq "$package")
+    dpkg-deb --extract "$download"/*.deb "$tools"
+    rm -r "$download"
+  done
+}
+
+set_up_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  unpack_servers prometheus prometheus-alertmanager
+  # Debian's server is this program under another name.
+  mkdir -p "$tools/bin"
+  ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
+}
+
+# build PRESET [TARGET...]
+build() {
+  local preset=$1
+  shift
+  (cd "$root" && cmake --preset "$preset" --log-level=WARNING >/dev/null &&
+    cmake --build --preset "$preset" ${1:+--target "$@"}) >&2
+}

@@ -1,0 +1,32 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+# cpp-httplib's classes change size with the flags that its package was built with.
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
+pkg_check_modules(xxhash REQUIRED libxxhash)
+
+# One library a folder. Each may use only those above it.
+function(add_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(bloomgauge_${name} STATIC ${sources})
+  target_include_directories(bloomgauge_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(bloomgauge_${name} PUBLIC ${ARGN})
+endfunction()
+
+add_layer(base fmt::fmt OpenSSL::SSL PkgConfig::simdjson Threads::Threads)
+add_layer(filter bloomgauge_base)
+add_layer(engine bloomgauge_filter)
+add_layer(storage bloomgauge_engine)
+add_layer(metrics bloomgauge_storage PkgConfig::prometheus)
+add_layer(http bloomgauge_metrics PkgConfig::httplib nlohmann_json::nlohmann_json ZLIB::ZLIB)
+add_layer(cli bloomgauge_http)
+
+add_executable(bloomgauge cli/main.cpp)
+target_link_libraries(bloomgauge PRIVATE bloomgauge_cli CLI11::CLI11)

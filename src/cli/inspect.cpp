@@ -1,0 +1,58 @@
+#include "cli/inspect.h"
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/log.h"
+#include "cli/machine.h"
+#include "http/json.h"
+#include "storage/data_directory.h"
+#include "storage/format.h"
+#include "storage/loader.h"
+
+namespace bloomgauge {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool inspect_file(const fs::path& path) {
+  const SystemClock clock;
+  Budget memory(machine::memory());
+  const Registry registry({clock, memory}, nullptr);
+  Json report{{"file", path.string()}, {"sound", true}};
+  try {
+    Loader loader(
+        Loader::Source::DataFile,
+        [&](const Settings& settings) { return registry.make(path.stem(), settings); }, memory);
+    const auto resource = load_file(path, loader);
+    report["format_version"] = format::kVersion;
+    report["type"] = name_of(resource->type());
+    report["snapshot_bytes"] = loader.snapshot_bytes();
+    report["journal_bytes"] = loader.good_bytes() - loader.snapshot_bytes();
+    report["torn_tail_bytes"] = loader.torn_bytes();
+    report.update(to_json(resource->status()));
+  } catch (const Error& error) {
+    report["sound"] = false;
+    report["error"] = error.what();
+  }
+  fmt::print("{}", to_text(report));
+  return report["sound"] == true;
+}
+
+}  // namespace
+
+bool inspect(const std::string& path) {
+  log::set_lowest_level(log::Level::Error);
+  if (!fs::is_directory(path)) return inspect_file(path);
+  std::set<fs::path> files;
+  for (const auto& entry : fs::directory_iterator(path)) {
+    if (parse_data_file_name(entry.path())) files.insert(entry.path());
+  }
+  if (files.empty()) throw Error(Fault::NotFound, "{} holds no .filter or .cache files", path);
+  bool sound = true;
+  for (const fs::path& file : files) sound = inspect_file(file) && sound;
+  return sound;
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,122 @@
+#include <CLI/CLI.hpp>
+
+#include "base/version.h"
+#include "cli/config.h"
+#include "cli/inspect.h"
+#include "cli/plan.h"
+#include "cli/serve.h"
+
+namespace bloomgauge {
+namespace {
+
+/// Gives --some-flag the variable BLOOMGAUGE_SOME_FLAG.
+CLI::Option* with_variable(CLI::Option* option) {
+  std::string name = option->get_lnames().front();
+  for (char& c : name) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return option->envname("BLOOMGAUGE_" + name);
+}
+
+void add_serve(CLI::App& app, ServeOptions& options) {
+  CLI::App& command = *app.add_subcommand("serve", "Serve filters and caches (the default)");
+  const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
+    return with_variable(command.add_option(name, value, help))->type_name(type);
+  };
+  const auto flag = [&](const char* name, bool& value, const char* help) {
+    return with_variable(command.add_flag(name, value, help));
+  };
+  option("--listen", options.listen, "ADDR",
+         "HOST:PORT or unix:PATH; repeatable (default 127.0.0.1:9470)")
+      ->delimiter(',');
+  option("--metrics-listen", options.metrics_listen, "ADDR",
+         "A second listener, with only /metrics, /healthz and /readyz");
+  option("--data-dir", options.data_dir, "DIR", "Where data is stored (default ./bloomgauge-data)");
+  flag("--in-memory", options.in_memory, "Store nothing: a restart forgets everything");
+  option("--fsync", options.fsync, "",
+         "Sync the journal each second (the default), or before each reply")
+      ->check(CLI::IsMember({"second", "always"}));
+  option("--config", options.config, "FILE", "JSON file of filters and caches to create");
+  option("--max-memory", options.max_memory, "SIZE",
+         "For filters and caches (default 75% of the cgroup limit or RAM)");
+  option("--max-request-memory", options.max_request_memory, "SIZE",
+         "For requests and replies in flight");
+  option("--skip-log-size", options.skip_log_size, "SIZE",
+         "Default 1GiB, or 16MiB with --in-memory");
+  auto* token =
+      option("--token-file", options.token_file, "FILE", "Ask for the bearer token in this file");
+  option("--read-token-file", options.read_token_file, "FILE", "A second token, which cannot write")
+      ->needs(token);
+  flag("--no-auth", options.no_auth, "Allow a network address without a token");
+  auto* certificate = option("--tls-cert", options.tls_cert, "FILE", "PEM certificate chain");
+  option("--tls-key", options.tls_key, "FILE", "PEM private key")->needs(certificate);
+  certificate->needs("--tls-key");
+  option("--threads", options.threads, "N", "Event loops (default one a core, up to 16)")
+      ->check(CLI::Range(1, 256));
+  command.callback([&] { serve(options); });
+}
+
+void add_plan(CLI::App& app, PlanOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("plan", "Choose a structure, and see its memory and its rate under load");
+  command.add_option("--capacity", options.capacity, "Distinct keys to expect, such as 1e6")
+      ->required();
+  command.add_option("--fp-rate", options.fp_rate, "False-positive target, such as 0.01");
+  command.add_flag("--removal", options.removal, "Keys must be removable");
+  command.add_flag("--unknown-size", options.unknown_size, "The capacity is only a guess");
+  command.add_flag("--no-false-positives", options.no_false_positives, "No answer may be wrong");
+  command.callback([&] { fmt::print("{}", plan(options)); });
+}
+
+void add_inspect(CLI::App& app, std::string& path, int& exit_code) {
+  CLI::App& command = *app.add_subcommand(
+      "inspect", "Verify and describe an export, a data file or a data directory");
+  command.add_option("path", path, "FILE or DIR")->required();
+  command.callback([&] { exit_code = inspect(path) ? EXIT_SUCCESS : EXIT_FAILURE; });
+}
+
+void add_check_config(CLI::App& app, std::string& path) {
+  CLI::App& command =
+      *app.add_subcommand("check-config", "Check a config file without applying it");
+  with_variable(command.add_option("file,--config", path, "The file"))->required();
+  command.callback(
+      [&] { fmt::print("{}: ok, {} entries\n", path, Config(path).entries().size()); });
+}
+
+int run(std::vector<std::string> arguments) {
+  CLI::App app("Bloom filters that cannot go wrong silently", "bloomgauge");
+  app.set_version_flag("--version", fmt::format("bloomgauge {}", kVersion));
+  app.set_help_flag();
+  app.set_help_all_flag("-h,--help", "Print this help");
+  app.require_subcommand(0, 1);
+  ServeOptions serve_options;
+  PlanOptions plan_options;
+  std::string path;
+  int exit_code = EXIT_SUCCESS;
+  add_serve(app, serve_options);
+  add_plan(app, plan_options);
+  add_inspect(app, path, exit_code);
+  add_check_config(app, path);
+
+  const std::string first = arguments.empty() ? "--" : arguments.front();
+  if (first.starts_with('-') && first != "--version" && first != "--help" && first != "-h") {
+    arguments.insert(arguments.begin(), "serve");
+  }
+  try {
+    std::reverse(arguments.begin(), arguments.end());  // As CLI11 takes them.
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  }
+  return exit_code;
+}
+
+}  // namespace
+}  // namespace bloomgauge
+
+int main(int count, char** arguments) {
+  try {
+    return bloomgauge::run({arguments + 1, arguments + count});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "bloomgauge: %s\n", error.what());
+    return EXIT_FAILURE;
+  }
+}

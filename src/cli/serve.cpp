@@ -1,0 +1,164 @@
+#include "cli/serve.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "cli/config.h"
+#include "cli/machine.h"
+#include "http/api.h"
+#include "http/server.h"
+
+namespace bloomgauge {
+namespace {
+
+/// Leaves time to sync within the five seconds that a stop may take.
+constexpr Millis kDrainFor = 3500;
+
+uint64_t size_or(const std::string& text, std::string_view flag, uint64_t otherwise) {
+  return text.empty() ? otherwise : parse_size(text, flag);
+}
+
+/// Enough for the largest batches, as far as that fits beside the filters.
+uint64_t default_request_memory(uint64_t max_memory) {
+  const uint64_t beside = machine::memory() - std::min(machine::memory(), max_memory);
+  return std::max(32 * kMiB,
+                  std::min(std::clamp(max_memory / 6, 512 * kMiB, 4 * kGiB), beside / 3 * 2));
+}
+
+/// How the process's descriptors are shared out.
+struct Descriptors {
+  explicit Descriptors(const ServeOptions& options) {
+    constexpr size_t kMostThreads = 16;
+    constexpr size_t kForEverythingElse = 24;
+    const size_t limit = machine::raise_descriptor_limit();
+    threads = options.threads != 0
+                  ? options.threads
+                  : std::clamp<size_t>(std::min(machine::cores(), limit / 32), 1, kMostThreads);
+    data_files = std::clamp<size_t>(limit / 16, 1, 1024);
+    const size_t kept = kForEverythingElse + Server::kSpareConnections + 2 * threads + data_files +
+                        options.listen.size();
+    connections = std::clamp<size_t>(limit - std::min(limit, kept), 1, limits::kConnections);
+  }
+
+  size_t threads;
+  size_t data_files;
+  size_t connections;
+};
+
+Tokens read_tokens(const ServeOptions& options) {
+  Tokens tokens;
+  if (!options.token_file.empty()) tokens.write = read_token_file(options.token_file);
+  if (!options.read_token_file.empty()) tokens.read = read_token_file(options.read_token_file);
+  if (!tokens.read.empty() && tokens.read == tokens.write) {
+    throw Error(Fault::Invalid,
+                "--read-token-file and --token-file hold the same token, so it could write");
+  }
+  return tokens;
+}
+
+Server::Options server_options(const ServeOptions& options, const Descriptors& descriptors) {
+  Server::Options server{.threads = descriptors.threads,
+                         .most_connections = descriptors.connections};
+  if (!options.tls_cert.empty())
+    server.tls = TlsContext::for_server(options.tls_cert, options.tls_key);
+  for (const std::string& address : options.listen) {
+    server.listeners.push_back(listen_on(address));
+    if (server.listeners.back().reach == Reach::Network && options.token_file.empty() &&
+        !options.no_auth) {
+      throw Error(Fault::Invalid,
+                  "{} can be reached from other machines; give --token-file FILE, or --no-auth to "
+                  "let anyone there read and change everything",
+                  address);
+    }
+  }
+  if (!options.metrics_listen.empty()) {
+    server.listeners.push_back(listen_on(options.metrics_listen));
+    server.listeners.back().monitoring_only = true;
+  }
+  return server;
+}
+
+void log_listeners(const Server::Options& server) {
+  for (const Listener& listener : server.listeners) {
+    log::info("listening", {{"address", listener.address},
+                            {"serves", listener.monitoring_only ? "metrics" : "api"},
+                            {"tls", server.uses_tls(listener)}});
+  }
+}
+
+/// Threads that start later inherit the mask, so only `sigwait` sees these.
+sigset_t block_stop_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit is then an error, as a full disk is.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+}  // namespace
+
+void serve(const ServeOptions& options) {
+  machine::tune_allocator();
+  const sigset_t stop_signals = block_stop_signals();
+  const Descriptors descriptors(options);
+  Budget memory(size_or(options.max_memory, "--max-memory", machine::memory() / 4 * 3));
+  Budget request_memory(size_or(options.max_request_memory, "--max-request-memory",
+                                default_request_memory(memory.limit())));
+  const uint64_t skip_log_size =
+      size_or(options.skip_log_size, "--skip-log-size", options.in_memory ? 16 * kMiB : kGiB);
+  const auto config = options.config.empty() ? std::nullopt : std::optional(Config(options.config));
+  const Tokens tokens = read_tokens(options);
+  Server::Options listening = server_options(options, descriptors);
+
+  const SystemClock clock;
+  std::optional<DataDirectory> storage;
+  if (!options.in_memory) {
+    storage.emplace(
+        DataDirectory::Options{options.data_dir, options.fsync == "always", descriptors.data_files},
+        clock);
+  }
+  SkipLog skips(storage ? storage->path() + "/skips" : "", skip_log_size);
+  Registry registry({clock, memory, &skips}, storage ? &*storage : nullptr);
+  Backend backend{registry, skips, storage ? &*storage : nullptr};
+  Api api(backend, tokens);
+  log_listeners(listening);
+  Server server(std::move(listening), api, request_memory, backend.requests.connections);
+
+  // On its own thread, so that a stop need not wait for a long load.
+  std::thread([&] {
+    try {
+      if (storage) storage->load(registry);
+      if (config) config->apply(registry, storage ? storage->path() + "/applied-config.json" : "");
+    } catch (const std::exception& error) {
+      fmt::print(stderr, "bloomgauge: {}\n", error.what());
+      std::quick_exit(EXIT_FAILURE);
+    }
+    backend.ready = true;
+    log::info("ready", {{"version", kVersion},
+                        {"filters_and_caches", registry.list().size()},
+                        {"stored", storage.has_value()},
+                        {"max_memory_bytes", memory.limit()},
+                        {"max_connections", descriptors.connections},
+                        {"threads", descriptors.threads}});
+  }).detach();
+  const Periodic upkeep(kSecond, [&] { registry.maintain(); });
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  log::info("stopping", {{"signal", signal == SIGINT ? "SIGINT" : "SIGTERM"}});
+  server.drain(kDrainFor);
+  for (const auto& resource : registry.list()) resource->save_tallies();
+  skips.flush();
+  const bool is_synced = !storage || storage->sync_all();
+  log::info("stopped", {{"synced", is_synced}});
+  // The files are crash-safe, so nothing needs unwinding, and freeing a large cache takes seconds.
+  std::quick_exit(is_synced ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "base/budget.h"
+#include "base/units.h"
+
+namespace bloomgauge {
+
+/// One request's part of the memory for requests in flight. Ask before spending.
+///
+/// Large requests can never take the whole budget, so small ones, scrapes among them, always get
+/// through. Bodies that are still arriving can take only half, which leaves those that have
+/// arrived the room to be answered.
+class Allowance {
+ public:
+  explicit Allowance(Budget& budget) : reservation_(budget) {}
+
+  /// Throws 413 if the request could never fit, and 503 if it does not fit now.
+  void charge(uint64_t bytes) {
+    wanted_ += bytes;
+    if (wanted_ > kUncounted) reserve(budget().limit() / 8);
+  }
+  void charge_arriving(uint64_t bytes);
+  /// Gives back what was charged since `charged()` returned `bytes`.
+  void return_to(uint64_t bytes);
+
+  uint64_t charged() const { return wanted_; }
+  Budget& budget() const { return reservation_.budget(); }
+
+ private:
+  /// A thread works on one request at a time, so this much need not be counted.
+  static constexpr uint64_t kUncounted = 512 * kKiB;
+
+  void reserve(uint64_t keep_free);
+
+  Reservation reservation_;
+  uint64_t wanted_ = 0;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,163 @@
+// Batches as JSON. simdjson reads these, since nlohmann/json would take most of a batch's time.
+
+#include <simdjson.h>
+
+#include <deque>
+
+#include "base/text.h"
+#include "http/batch.h"
+#include "http/limits.h"
+#include "http/service.h"
+
+namespace bloomgauge {
+
+using simdjson::dom::element;
+
+static_assert(simdjson::SIMDJSON_PADDING <= kBodyPadding);
+
+class JsonBody {
+ public:
+  JsonBody(std::string_view body, Allowance& memory) {
+    const std::string_view text = without_bom(body, "the body");
+    // A thread keeps a parser for small bodies, whose buffers would cost more to make than to use.
+    constexpr size_t kSmall = 256 * kKiB;
+    thread_local simdjson::dom::parser kept;
+    simdjson::dom::parser& parser = text.size() <= kSmall ? kept : own_;
+    if (text.size() > kSmall) {
+      size_t tokens = 0;
+      for (const char c : {',', ':', '['}) tokens += count_byte(text, c);
+      memory.charge(text.size() + tokens * 32);
+    }
+    if (text.size() > parser.capacity() &&
+        parser.allocate(std::max(text.size(), kSmall), limits::kJsonDepth + 1) !=
+            simdjson::SUCCESS) {
+      throw std::bad_alloc();
+    }
+    const auto error =
+        text.empty() ? simdjson::EMPTY : parser.parse(text.data(), text.size(), false).get(root_);
+    if (error == simdjson::DEPTH_ERROR) {
+      throw Error(Fault::Invalid, "the JSON is nested past the depth limit of {}",
+                  limits::kJsonDepth);
+    }
+    if (error == simdjson::UTF8_ERROR) {
+      throw Error(
+          Fault::Invalid,
+          "the JSON is not UTF-8; save it as UTF-8, or send other bytes in a _base64 field");
+    }
+    if (error != simdjson::SUCCESS) {
+      throw Error(
+          Fault::Invalid,
+          "the body is not valid JSON; for one key a line send Content-Type: text/plain. {}",
+          simdjson::error_message(error));
+    }
+  }
+
+  element root() const { return root_; }
+
+  /// The bytes of a string, which a field whose name ends in _base64 holds encoded.
+  std::string_view bytes_of(element value, std::string_view field, size_t number) {
+    std::string_view text;
+    if (value.get(text) != simdjson::SUCCESS) {
+      throw Error(Fault::Invalid, "{} of item {} must be a string; put it in quotes", field,
+                  number);
+    }
+    if (!field.ends_with("_base64")) return text;
+    auto bytes = from_base64(text);
+    if (!bytes) throw Error(Fault::Invalid, "{} of item {} is not standard base64", field, number);
+    return decoded_.emplace_back(std::move(*bytes));
+  }
+
+ private:
+  simdjson::dom::parser own_;
+  element root_;
+  std::deque<std::string> decoded_;
+};
+
+namespace {
+
+/// The array that is the body, or is its only field, under one of two names.
+simdjson::dom::array only_array(element root, std::string_view& field,
+                                std::string_view other_field) {
+  simdjson::dom::object object;
+  if (root.get(object) == simdjson::SUCCESS) {
+    for (const auto member : object) {
+      if (member.key != field && member.key != other_field) {
+        throw Error(Fault::Invalid, "unknown field {}; the body must be {{\"{}\":[...]}}",
+                    quote(member.key), field);
+      }
+      root = member.value;
+    }
+    if (object.size() > 1) throw Error(Fault::Invalid, "the body must have one list of {}", field);
+    if (object.size() == 1) field = object.begin().key();
+  }
+  simdjson::dom::array array;
+  if (root.get(array) != simdjson::SUCCESS) {
+    throw Error(Fault::Invalid, "the body must be {{\"{}\":[...]}}, with an array", field);
+  }
+  return array;
+}
+
+Put read_put(JsonBody& json, element entry, size_t number) {
+  simdjson::dom::object object;
+  if (entry.get(object) != simdjson::SUCCESS) {
+    throw Error(Fault::Invalid, R"(entry {} must be {{"key":...,"value":...}})", number);
+  }
+  Put put;
+  size_t keys = 0;
+  size_t values = 0;
+  for (const auto member : object) {
+    if (member.key == "key" || member.key == "key_base64") {
+      put.key = json.bytes_of(member.value, member.key, number);
+      ++keys;
+    } else if (member.key == "value" || member.key == "value_base64") {
+      put.value = json.bytes_of(member.value, member.key, number);
+      ++values;
+    } else if (member.key != "ttl") {
+      throw Error(Fault::Invalid,
+                  "unknown field {} in entry {}; an entry takes key, key_base64, value, "
+                  "value_base64 and ttl",
+                  quote(member.key), number);
+    } else if (!member.value.is_null()) {
+      put.ttl = parse_duration(json.bytes_of(member.value, "ttl", number), "ttl");
+    }
+  }
+  if (keys != 1 || values != 1)
+    throw Error(Fault::Invalid, "entry {} needs one key and one value", number);
+  require_key(put.key, "the key of entry", number);
+  require_value_size(put.value.size());
+  return put;
+}
+
+}  // namespace
+
+void KeyBatch::read_json(std::string_view text, Allowance& memory) {
+  json_ = std::make_shared<JsonBody>(text, memory);
+  std::string_view field = "keys";
+  const simdjson::dom::array array = only_array(json_->root(), field, "keys_base64");
+  form_ = field == "keys" ? Form::Json : Form::JsonBase64;
+  // simdjson's count of a long array stops at 2^24.
+  const size_t count = array.size() < 0xffffff ? array.size() : count_byte(text, ',') + 1;
+  memory.charge(count * kBytesPerKey + (form_ == Form::Json ? 0 : text.size() + count * 48));
+  keys_.reserve(count);
+  for (const element item : array) {
+    std::string_view key;
+    if (form_ != Form::Json || item.get(key) != simdjson::SUCCESS ||
+        key.size() - 1 >= limits::kKey) {
+      key = json_->bytes_of(item, field, keys_.size() + 1);
+      require_key(key, "key", keys_.size() + 1);
+    }
+    keys_.push_back(key);
+  }
+}
+
+PutBatch::PutBatch(std::string_view body, Allowance& memory)
+    : json_(std::make_shared<JsonBody>(body, memory)) {
+  std::string_view field = "entries";
+  const simdjson::dom::array array = only_array(json_->root(), field, field);
+  // The entries are copied to the store before it is charged, and again to the journal's record.
+  memory.charge(array.size() * kBytesPerKey * 3 + body.size() * 2);
+  puts_.reserve(array.size());
+  for (const element entry : array) puts_.push_back(read_put(*json_, entry, puts_.size() + 1));
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,312 @@
+#include "http/connection.h"
+
+#include "base/blocking.h"
+#include "base/log.h"
+#include "http/limits.h"
+#include "http/protocol.h"
+
+namespace bloomgauge {
+namespace {
+
+/// A larger body takes long enough to go to a worker at once.
+constexpr uint64_t kLargestQuickBody = 256 * kKiB;
+/// Pipelined requests wait while this much of their replies does.
+constexpr uint64_t kMostUnsent = 64 * kKiB;
+constexpr uint64_t kKeptBuffer = 512;
+/// After a refusal, the rest of the request is read and dropped for this long. Closing on unread
+/// bytes would reset the connection, and the client might never see the reason.
+constexpr Millis kDiscardFor = 2 * kSecond;
+
+void require_body_within_limit(uint64_t size) {
+  if (size > limits::kBody) {
+    throw Error(Fault::TooLarge,
+                "the body is past the limit of {}; split the batch, or use bloomgauge load",
+                format_size(limits::kBody));
+  }
+}
+
+/// Grows geometrically, and leaves the padding that a body must have.
+void append_padded(std::string& buffer, std::string_view bytes) {
+  buffer.reserve(buffer.size() + bytes.size() + kBodyPadding);
+  buffer += bytes;
+}
+
+}  // namespace
+
+struct Connection::Exchange {
+  Exchange(std::string_view head_bytes, Budget& budget)
+      : text(head_bytes), head(parse_head(text)), reader(head), memory(budget) {}
+
+  std::string text;
+  Head head;
+  BodyReader reader;
+  Allowance memory;
+  std::string body;
+  std::unique_ptr<Upload> upload;
+  bool was_tried = false;  // On the event loop, where it would have blocked.
+  std::chrono::steady_clock::time_point arrived;
+};
+
+Connection::Connection(Channel channel, const Context& context, Millis now)
+    : channel_(std::move(channel)),
+      context_(context),
+      buffers_(context.request_memory),
+      now_(now),
+      deadline_(now + (is_past_limit() ? kSecond : limits::kIdle)) {}
+
+Connection::~Connection() = default;
+
+Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
+  now_ = now;
+  if (exchange_ && exchange_->reader.done()) {  // Back from a worker, which took time of its own.
+    exchange_.reset();
+    deadline_ = now + limits::kPause;
+  }
+  for (bool has_read = false;;) {
+    if (needs_worker_) return Need::Worker;
+    if (stream_ && output_.empty()) pull_stream();
+    if (!send()) return Need::Nothing;
+    if (!output_.empty() || stream_) return Need::Writable;
+    if (closing_) {
+      channel_.end_writing();
+      if (!discarding_) return Need::Nothing;
+      closing_ = false;
+      deadline_ = now + kDiscardFor;
+    }
+    if (searched_ < input_.size()) {
+      std::string_view bytes = input_;
+      consume(bytes);
+      input_.erase(0, input_.size() - bytes.size());
+    } else if (std::exchange(has_read, true)) {
+      return wait_for_input();
+    } else if (!receive(scratch)) {
+      return Need::Nothing;
+    }
+  }
+} catch (const std::exception& error) {
+  log::warning("connection_dropped", {{"reason", error.what()}});
+  return Need::Nothing;
+}
+
+bool Connection::receive(std::span<char> scratch) {
+  const auto count = channel_.read(scratch);
+  if (!count) return false;
+  std::string_view bytes(scratch.data(), *count);
+  if (discarding_ || bytes.empty()) return true;
+  if (std::exchange(idle_, false) && !is_past_limit()) deadline_ = now_ + limits::kPause;
+  if (input_.empty()) consume(bytes);
+  if (!bytes.empty()) append_padded(input_, bytes);
+  return true;
+}
+
+Connection::Need Connection::wait_for_input() {
+  if (input_.empty() && input_.capacity() > kKeptBuffer) input_.shrink_to_fit();
+  if (!hold_buffers()) return Need::Nothing;
+  if (input_.empty() && !exchange_ && !discarding_) {
+    if (winding_down_) return Need::Nothing;
+    if (!std::exchange(idle_, true)) deadline_ = now_ + limits::kIdle;
+  }
+  return channel_.wants_to_write() ? Need::Writable : Need::Readable;
+}
+
+/// Charges the buffers that stay while it waits. False if the budget cannot bear them.
+bool Connection::hold_buffers() {
+  const auto charge = [](const std::string& buffer) {
+    return buffer.capacity() > kKeptBuffer ? buffer.capacity() : 0;
+  };
+  const uint64_t held = charge(input_) + charge(output_);
+  if (held > buffers_.bytes()) return buffers_.try_grow(held - buffers_.bytes());
+  buffers_.settle(held);
+  return true;
+}
+
+void Connection::consume(std::string_view& bytes) {
+  try {
+    while (!bytes.empty() && !needs_worker_ && !closing_ && !stream_ &&
+           output_.size() < kMostUnsent) {
+      if (exchange_) {
+        receive_body(bytes);
+      } else if (!begin_request(bytes)) {
+        return;
+      }
+    }
+  } catch (const Error& error) {
+    refuse(error);
+  }
+  if (closing_) bytes = {};
+}
+
+/// Returns false if the head has not all arrived.
+bool Connection::begin_request(std::string_view& bytes) {
+  while (bytes.starts_with('\r') || bytes.starts_with('\n')) bytes.remove_prefix(1);
+  const auto head_size = find_head_end(bytes, searched_);
+  searched_ = head_size ? 0 : bytes.size();
+  if (!head_size) return false;
+  const std::string_view head_bytes = bytes.substr(0, *head_size);
+  const Head head = parse_head(head_bytes);
+  bytes.remove_prefix(*head_size);
+  deadline_ = now_ + limits::kPause;
+
+  // The common case: it is all here, and is answered where it lies.
+  const bool is_whole = !head.is_chunked && head.content_length <= bytes.size();
+  if (is_whole && head.content_length <= kLargestQuickBody) {
+    Allowance memory(context_.request_memory);
+    if (try_answer(head, bytes.substr(0, head.content_length), memory)) {
+      bytes.remove_prefix(head.content_length);
+      return true;
+    }
+  }
+  exchange_ = std::make_unique<Exchange>(head_bytes, context_.request_memory);
+  exchange_->memory.charge_arriving(head_bytes.size());
+  if (!is_whole) {
+    exchange_->upload = context_.service.admit(request_for(exchange_->head, {}, exchange_->memory));
+  }
+  if (!exchange_->upload) {
+    require_body_within_limit(head.content_length);
+    // Address space only: memory is spent, and charged, as the bytes arrive.
+    exchange_->body.reserve(head.content_length + kBodyPadding);
+  }
+  if (head.expects_continue && !is_whole) output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+  exchange_->was_tried = is_whole;
+  receive_body(bytes);
+  return true;
+}
+
+void Connection::receive_body(std::string_view& bytes) {
+  Exchange& exchange = *exchange_;
+  while (!bytes.empty() && !exchange.reader.done()) {
+    const std::string_view data = exchange.reader.take(bytes);
+    note_progress(data.size());
+    if (exchange.upload) {
+      exchange.upload->feed(data);
+    } else {
+      require_body_within_limit(exchange.body.size() + data.size());
+      // A buffer of unknown size is copied as it grows.
+      exchange.memory.charge_arriving(data.size() * (exchange.head.is_chunked ? 2 : 1));
+      append_padded(exchange.body, data);
+    }
+  }
+  if (!exchange.reader.done()) return;
+  exchange.arrived = std::chrono::steady_clock::now();
+  const uint64_t charged = exchange.memory.charged();
+  if (!exchange.was_tried && !exchange.upload && exchange.body.size() <= kLargestQuickBody &&
+      try_answer(exchange.head, exchange.body, exchange.memory)) {
+    exchange_.reset();
+  } else {
+    exchange.memory.return_to(charged);
+    needs_worker_ = true;
+  }
+}
+
+Request Connection::request_for(const Head& head, std::string_view body, Allowance& memory) const {
+  return {head,
+          body,
+          context_.listener,
+          memory,
+          context_.past_connection_limit,
+          nullptr,
+          std::chrono::steady_clock::now()};
+}
+
+bool Connection::try_answer(const Head& head, std::string_view body, Allowance& memory) {
+  try {
+    const NonBlockingScope scope;
+    answer(request_for(head, body, memory));
+    return true;
+  } catch (const WouldBlock&) {
+    return false;
+  }
+}
+
+void Connection::answer(const Request& request) {
+  const Head& head = request.head;
+  bool keep_alive = head.keep_alive && !winding_down_ && !is_past_limit();
+  const auto handle = [&] {
+    Reply reply = context_.service.handle(request);
+    if (reply.stream && head.is_http_1_0) keep_alive = false;
+    return reply;
+  };
+  stream_ = respond(head, keep_alive, std::ref(handle), output_);
+  stream_is_chunked_ = !head.is_http_1_0;
+  closing_ = !keep_alive;
+  // A large reply was charged to its request, and passes to the connection without a gap.
+  if (output_.size() > kMostUnsent)
+    buffers_.settle(buffers_.bytes() +
+                    std::min<uint64_t>(output_.capacity(), request.memory.charged()));
+}
+
+void Connection::work() {
+  Request request = request_for(exchange_->head, exchange_->body, exchange_->memory);
+  request.upload = exchange_->upload.get();
+  request.arrived = exchange_->arrived;
+  try {
+    answer(request);
+  } catch (const std::exception& error) {
+    log::warning("connection_dropped", {{"reason", error.what()}});
+    output_.clear();
+    closing_ = true;
+  }
+  // Freeing these can take long too.
+  exchange_->upload.reset();
+  exchange_->body.clear();
+  exchange_->body.shrink_to_fit();
+  needs_worker_ = false;
+}
+
+bool Connection::work_is_monitoring() const {
+  return context_.service.is_monitoring(exchange_->head);
+}
+
+/// For a request that cannot be read to its end, so that no later one can be found either.
+void Connection::refuse(const Error& error) {
+  const Head head = exchange_ ? exchange_->head : Head();
+  respond(
+      head, false, [&] { return context_.service.refuse(error); }, output_);
+  exchange_.reset();
+  searched_ = 0;
+  closing_ = true;
+  discarding_ = true;
+}
+
+void Connection::time_out() {
+  if (idle_ || discarding_ || !output_.empty() || stream_) return;
+  refuse(Error(Fault::TimedOut,
+               "the request paused for {}, or came slower than the limit of {} a second",
+               format_duration(limits::kPause), format_size(limits::kSlowestTransfer)));
+  send();
+}
+
+void Connection::pull_stream() {
+  std::string piece;
+  const bool more = stream_(piece);
+  if (!stream_is_chunked_) {
+    output_ = std::move(piece);
+  } else {
+    if (!piece.empty())
+      output_.append(fmt::format("{:x}\r\n", piece.size())).append(piece).append("\r\n");
+    if (!more) output_ += "0\r\n\r\n";
+  }
+  if (!more) stream_ = nullptr;
+}
+
+/// Returns false if the connection is over.
+bool Connection::send() {
+  while (sent_ < output_.size()) {
+    const auto count = channel_.write(std::string_view(output_).substr(sent_));
+    if (!count) return false;
+    if (*count == 0) return hold_buffers();
+    sent_ += *count;
+    note_progress(*count);
+  }
+  sent_ = 0;
+  output_.clear();
+  if (output_.capacity() > kKeptBuffer) output_.shrink_to_fit();
+  return true;
+}
+
+void Connection::note_progress(size_t bytes) {
+  const auto earned = static_cast<Millis>(bytes * kSecond / limits::kSlowestTransfer);
+  deadline_ = std::min(deadline_ + earned, now_ + limits::kPause);
+}
+
+}  // namespace bloomgauge

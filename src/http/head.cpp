@@ -1,0 +1,131 @@
+#include "http/head.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "http/limits.h"
+
+namespace bloomgauge {
+namespace {
+
+struct Framing {
+  std::string_view content_length;
+  std::string_view transfer_encoding;
+  std::string_view connection;
+  std::string_view expect;
+};
+
+bool lists(std::string_view list, std::string_view word) {
+  while (!list.empty()) {
+    if (equals_ignoring_case(trim(take_until(list, ',')), word)) return true;
+  }
+  return false;
+}
+
+void parse_request_line(std::string_view line, Head& head) {
+  const size_t first = line.find(' ');
+  const size_t last = line.rfind(' ');
+  const std::string_view version = line.substr(last + 1);
+  if (first == last || first == 0 || (version != "HTTP/1.1" && version != "HTTP/1.0")) {
+    throw Error(Fault::Invalid, "the request line is not METHOD TARGET HTTP/1.1");
+  }
+  head.method = line.substr(0, first);
+  head.target = line.substr(first + 1, last - first - 1);
+  head.is_http_1_0 = version.ends_with('0');
+  const auto is_blank = [](unsigned char c) { return c <= ' '; };
+  if (std::any_of(head.target.begin(), head.target.end(), is_blank)) {
+    throw Error(Fault::Invalid, "the URL holds a space or a control character; percent-encode it");
+  }
+}
+
+void parse_header(std::string_view line, Head& head, Framing& framing) {
+  const size_t colon = line.find(':');
+  const std::string_view name = line.substr(0, colon);
+  const auto is_blank = [](unsigned char c) { return c <= ' '; };
+  if (colon == std::string_view::npos || name.empty() ||
+      std::any_of(name.begin(), name.end(), is_blank)) {
+    throw Error(Fault::Invalid, "a header line is not Name: value");
+  }
+  struct Known {
+    std::string_view name;
+    std::string_view& value;
+    bool may_repeat = false;
+  };
+  const std::array<Known, 12> known{{{"Host", head.host},
+                                     {"Content-Length", framing.content_length},
+                                     {"Content-Type", head.content_type},
+                                     {"Accept-Encoding", head.accept_encoding, true},
+                                     {"Connection", framing.connection, true},
+                                     {"Transfer-Encoding", framing.transfer_encoding},
+                                     {"Expect", framing.expect},
+                                     {"Origin", head.origin},
+                                     {"Authorization", head.authorization},
+                                     {"Content-Encoding", head.content_encoding},
+                                     {"Idempotency-Key", head.idempotency_key},
+                                     {"traceparent", head.traceparent, true}}};
+  for (const Known& header : known) {
+    if (name.size() != header.name.size() || !equals_ignoring_case(name, header.name)) continue;
+    const std::string_view value = trim(line.substr(colon + 1));
+    if (header.value.data() != nullptr && header.value != value && !header.may_repeat) {
+      throw Error(Fault::Invalid, "the header {} is given twice", header.name);
+    }
+    header.value = value;
+    return;
+  }
+}
+
+void apply_framing(const Framing& framing, Head& head) {
+  head.keep_alive = head.is_http_1_0 ? lists(framing.connection, "keep-alive")
+                                     : !lists(framing.connection, "close");
+  head.expects_continue = !head.is_http_1_0 && lists(framing.expect, "100-continue");
+  head.is_chunked = framing.transfer_encoding.data() != nullptr;
+  if (head.is_chunked && !equals_ignoring_case(framing.transfer_encoding, "chunked")) {
+    throw Error(Fault::Invalid, "Transfer-Encoding must be chunked");
+  }
+  if (framing.content_length.data() == nullptr) return;
+  const auto length = parse_number<uint64_t>(framing.content_length);
+  if (!length || head.is_chunked) {
+    throw Error(Fault::Invalid,
+                "Content-Length must be a whole number, and cannot go with Transfer-Encoding");
+  }
+  head.content_length = *length;
+}
+
+}  // namespace
+
+std::optional<size_t> find_head_end(std::string_view bytes, size_t searched) {
+  if (bytes.starts_with("\x16\x03")) {
+    throw Error(Fault::Invalid, "this listener speaks plain HTTP, not TLS");
+  }
+  const std::string_view allowed = bytes.substr(0, limits::kHead);
+  for (size_t at = searched; (at = allowed.find('\n', at)) != std::string_view::npos; ++at) {
+    const std::string_view before = allowed.substr(0, at);
+    if (before.ends_with('\n') || before.ends_with("\n\r")) return at + 1;
+  }
+  if (bytes.size() >= limits::kHead) {
+    throw Error(Fault::HeadTooLarge,
+                "the request head is past the limit of {}; send long keys in a batch",
+                format_size(limits::kHead));
+  }
+  return std::nullopt;
+}
+
+Head parse_head(std::string_view bytes) {
+  Head head;
+  Framing framing;
+  parse_request_line(take_line(bytes), head);
+  size_t headers = 0;
+  for (std::string_view line; !(line = take_line(bytes)).empty();) {
+    if (++headers > limits::kHeaders) {
+      throw Error(Fault::HeadTooLarge, "the request head is past the limit of {} headers",
+                  limits::kHeaders);
+    }
+    parse_header(line, head, framing);
+  }
+  apply_framing(framing, head);
+  return head;
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace bloomgauge {
+
+/// A request's path, cut at its raw slashes so that %2F stays inside a key. A part that is not
+/// there is empty.
+struct Path {
+  std::string_view collection;  ///< "filters" in /v1/filters/a/keys/b, or all of "/metrics".
+  std::string_view name;
+  std::string_view action;
+  std::string_view key;  ///< All that follows the action, slashes included.
+  bool has_key = false;
+  std::string_view query;
+
+  static Path of(std::string_view target);
+};
+
+/// The decoded parameters of a query string.
+class Query {
+ public:
+  Query() = default;
+  /// Throws on a parameter that is repeated or is not among the space-separated `known`.
+  Query(std::string_view text, std::string_view known);
+
+  std::optional<std::string_view> get(std::string_view name) const;
+  /// False if it is absent. Throws unless it is true or false.
+  bool flag(std::string_view name) const;
+  /// Whether it is present. Throws unless it is `only_value`.
+  bool is(std::string_view name, std::string_view only_value) const;
+
+ private:
+  std::vector<std::pair<std::string, std::string>> parameters_;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,296 @@
+#include "metrics/scrape.h"
+
+#include <prometheus/collectable.h>
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <cmath>
+#include <limits>
+#include <sstream>
+
+#include "base/version.h"
+#include "metrics/process.h"
+
+namespace bloomgauge {
+namespace {
+
+using prometheus::MetricFamily;
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+using Value = std::optional<double>;
+
+template <class Number>
+Value number(Number value) {
+  return static_cast<double>(value);
+}
+template <class Number>
+Value number(std::optional<Number> value) {
+  return value ? number(*value) : std::nullopt;
+}
+
+struct FilterGauge {
+  const char* name;
+  const char* help;
+  Value (*read)(const Status&);
+};
+
+template <uint64_t CacheStats::*kField>
+Value cache_stat(const Status& s) {
+  return s.cache ? number(s.cache->stats.*kField) : std::nullopt;
+}
+
+template <double Measurement::*kField>
+Value measured(const Status& s) {
+  return s.measured ? Value(*s.measured.*kField) : std::nullopt;
+}
+
+// clang-format off
+constexpr std::array kFilterGauges = std::to_array<FilterGauge>({
+    {"items", "Distinct keys held, stale ones included.",
+     [](const Status& s) { return number(s.n); }},
+    {"capacity", "Keys it can hold at the target, as now allocated.",
+     [](const Status& s) { return number(s.capacity); }},
+    {"saturation_ratio", "Items divided by capacity. It can pass 1.",
+     [](const Status& s) { return number(s.saturation()); }},
+    {"fill_ratio", "Share of bits or slots in use.",
+     [](const Status& s) { return s.fill; }},
+    {"target_fp_ratio", "The false-positive rate that was asked for.",
+     [](const Status& s) { return s.target_fp_rate; }},
+    {"estimated_fp_ratio", "False-positive rate from the bits really set, over all generations.",
+     [](const Status& s) { return s.estimated_fp_rate; }},
+    {"measured_fp_ratio", "False-positive rate over the distinct never-added keys of recent traffic.",
+     measured<&Measurement::rate>},
+    {"measured_fp_lower_ratio", "Lower end of the 95% interval of the measured rate.",
+     measured<&Measurement::low>},
+    {"distinct_keys", "Estimate of all the keys ever added, across rotations.",
+     [](const Status& s) { return number(s.distinct_keys); }},
+    {"expected_wrong_skips", "Estimate of the seen answers so far that were false positives.",
+     [](const Status& s) { return s.expected_wrong_skips; }},
+    {"generations", "Tables that a lookup may consult.",
+     [](const Status& s) { return number(s.generations); }},
+    {"filter_memory_bytes", "Memory held by one filter or cache.",
+     [](const Status& s) { return number(s.memory_bytes); }},
+    {"window_seconds", "How long keys are meant to be remembered.",
+     [](const Status& s) { return s.settings.window != 0 ? Value(to_seconds(s.settings.window)) : std::nullopt; }},
+    {"retention_seconds", "How far back every added key is still remembered, up to the window.",
+     [](const Status& s) { return s.retention ? Value(to_seconds(*s.retention)) : std::nullopt; }},
+    {"cache_hits", "HIT replies since the cache was created or reset.",
+     cache_stat<&CacheStats::hits>},
+    {"cache_bloom_misses", "BLOOM_MISS replies since the cache was created or reset.",
+     cache_stat<&CacheStats::bloom_misses>},
+    {"cache_misses", "Lookups that passed the filter and found nothing, since the cache was created or reset.",
+     cache_stat<&CacheStats::misses>},
+    {"cache_bloom_fp", "MISS_BLOOM_FP replies since the cache was created or reset.",
+     cache_stat<&CacheStats::misses>},
+    {"cache_entries", "Keys that have a value.",
+     [](const Status& s) { return s.cache ? number(s.cache->entries) : std::nullopt; }},
+    {"cache_content_bytes", "Size of the entries, as max_bytes counts it.",
+     [](const Status& s) { return s.cache ? number(s.cache->bytes) : std::nullopt; }},
+});
+
+struct FilterCounter {
+  const char* name;
+  const char* help;
+  Event event;
+};
+
+constexpr std::array kFilterCounters = std::to_array<FilterCounter>({
+    {"adds_total", "Keys added or put, repeats included.", Event::Add},
+    {"removals_total", "Keys removed or invalidated.", Event::Remove},
+    {"refusals_total", "Write requests refused for lack of capacity, memory or disk.", Event::Refusal},
+    {"rotations_total", "Rotations, by policy, by window or on request.", Event::Rotation},
+    {"growths_total", "Times it was given a further or larger table.", Event::Growth},
+    {"rebuilds_total", "Rebuilds of a cache's filter.", Event::Rebuild},
+    {"evictions_total", "Cache entries evicted to stay within max_bytes.", Event::Eviction},
+    {"forgotten_keys_total", "Keys dropped by rotation, a window or a TTL.", Event::Forgotten},
+    {"false_positives_total", "Sampled never-added keys that read as seen.", Event::FalsePositive},
+    {"true_negatives_total", "Sampled never-added keys that read as not seen.", Event::TrueNegative},
+});
+// clang-format on
+
+/// Builds every sample from one Scrape, so that no series outlives its filter.
+class Collector final : public prometheus::Collectable {
+ public:
+  explicit Collector(const Scrape& scrape) : scrape_(scrape) {}
+
+  std::vector<MetricFamily> Collect() const override {
+    collect_filters();
+    collect_memory_and_storage();
+    collect_skip_log();
+    collect_requests();
+    collect_process();
+    std::erase_if(families_, [](const MetricFamily& family) { return family.metric.empty(); });
+    return std::move(families_);
+  }
+
+ private:
+  /// Begins the family that `sample` adds to. Its name's ending gives its type.
+  void family(std::string_view name, std::string help, size_t samples = 1) const {
+    families_.push_back(
+        {fmt::format("{}{}", name.starts_with("process_") ? "" : "bloomgauge_", name),
+         std::move(help), name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge});
+    families_.back().metric.reserve(samples);
+  }
+
+  template <class Number>
+  void sample(Labels labels, Number known) const {
+    const Value value = number(known);
+    if (!value) return;
+    families_.back().metric.push_back(
+        {.label = std::move(labels), .counter = {*value}, .gauge = {*value}});
+  }
+
+  template <class Number>
+  void single(std::string_view name, std::string help, Number value) const {
+    family(name, std::move(help));
+    sample({}, value);
+  }
+
+  static Labels labels_of(const Status& status, const Labels& more = {}) {
+    Labels labels;
+    labels.reserve(2 + more.size());
+    labels.push_back({"filter", status.name});
+    labels.push_back({"source", status.source});
+    labels.insert(labels.end(), more.begin(), more.end());
+    return labels;
+  }
+
+  template <class Read>
+  void per_filter(std::string_view name, std::string help, Read read) const {
+    family(name, std::move(help), scrape_.filters.size());
+    for (const Status& status : scrape_.filters) {
+      if (const Value value = number(read(status))) sample(labels_of(status), value);
+    }
+  }
+
+  void collect_filters() const {
+    for (const FilterGauge& gauge : kFilterGauges) {
+      per_filter(gauge.name, gauge.help, [&](const Status& s) {
+        return s.unavailable.empty() ? gauge.read(s) : std::nullopt;
+      });
+    }
+    for (const FilterCounter& counter : kFilterCounters) {
+      per_filter(counter.name, counter.help,
+                 [&](const Status& s) { return std::floor(s.events[counter.event]); });
+    }
+    per_filter("health", "0 is ok, 1 warning and 2 critical; the status gives the advice.",
+               [](const Status& s) { return assess(s).health; });
+    per_filter("filter_unavailable", "1 if it answers 503, as when its file is damaged.",
+               [](const Status& s) { return !s.unavailable.empty(); });
+    per_filter("config_unapplied", "1 if its entry in the config file could not be applied.",
+               [](const Status& s) { return s.config_error.empty() ? std::nullopt : Value(1); });
+
+    family("lookups_total", "Keys looked up, by answer. An add is a lookup too.");
+    for (const Status& s : scrape_.filters) {
+      const bool cache = s.settings.type == Type::Cache;
+      sample(labels_of(s, {{"result", cache ? "hit" : "seen"}}), s.events[Event::Seen]);
+      sample(labels_of(s, {{"result", cache ? "bloom_miss" : "unseen"}}), s.events[Event::Unseen]);
+      if (cache) sample(labels_of(s, {{"result", "miss_bloom_fp"}}), s.events[Event::MissBloomFp]);
+    }
+    family("filter_info", "Always 1. The labels give its settings.");
+    for (const Status& s : scrape_.filters) {
+      if (!s.unavailable.empty()) continue;
+      sample(labels_of(s, {{"type", std::string(name_of(s.settings.type))},
+                           {"kind", std::string(name_of(s.settings.kind))},
+                           {"when_full", std::string(name_of(s.settings.when_full))},
+                           {"shared", s.settings.shared ? "true" : "false"}}),
+             1);
+    }
+  }
+
+  void collect_memory_and_storage() const {
+    single("memory_used_bytes", "Memory charged to --max-memory.", scrape_.memory.used());
+    single("memory_limit_bytes", "The value of --max-memory.", scrape_.memory.limit());
+    single("request_memory_used_bytes", "Memory held by requests and replies in flight.",
+           scrape_.request_memory.used());
+    single("request_memory_limit_bytes", "The value of --max-request-memory.",
+           scrape_.request_memory.limit());
+    if (!scrape_.storage) return;
+    const StorageStatus& storage = *scrape_.storage;
+    single("storage_bytes", "Size of all data files.", storage.data_bytes);
+    single("journal_bytes", "The part of the data files written since their snapshots.",
+           storage.journal_bytes);
+    single("storage_failing_files", "Data files whose last write or sync failed.",
+           storage.failing_files);
+    single("snapshots_total", "Snapshots written.", storage.snapshots);
+    single("last_snapshot_timestamp_seconds",
+           "When a snapshot was last written; 0 if none was since the start.",
+           to_seconds(storage.last_snapshot));
+    family("storage_failures_total", "Failed disk operations.");
+    sample({{"operation", "journal"}}, storage.journal_failures);
+    sample({{"operation", "sync"}}, storage.sync_failures);
+    sample({{"operation", "snapshot"}}, storage.snapshot_failures);
+  }
+
+  void collect_skip_log() const {
+    const SkipLogStatus& log = scrape_.skip_log;
+    const auto per_part = [&](std::string_view name, std::string help, auto read) {
+      family(name, std::move(help));
+      sample({{"part", "plain"}}, read(log.plain));
+      sample({{"part", "context"}}, read(log.with_context));
+    };
+    using Part = const RecordRing::Status&;
+    per_part("skip_log_bytes", "Size of the skip log.", [](Part p) { return p.bytes; });
+    per_part("skip_log_limit_bytes", "Its share of --skip-log-size.",
+             [](Part p) { return p.limit; });
+    per_part(
+        "skip_log_span_seconds", "Age of the oldest skip that can still be traced.", [&](Part p) {
+          return to_seconds(std::max<Millis>(0, scrape_.time - p.oldest.value_or(scrape_.time)));
+        });
+    per_part("skip_log_wrapped", "1 once old skips have been pushed out.",
+             [](Part p) { return p.has_wrapped; });
+    single("skip_log_skips_total", "Seen answers handed to the skip log.", log.skips);
+    single("skip_log_dropped_total", "Seen answers lost to a slow or failing disk.", log.dropped);
+  }
+
+  void collect_requests() const {
+    const RequestMeter& meter = scrape_.requests;
+    single("http_connections", "Open connections.", meter.connections.load());
+    family("http_responses_total", "Replies, by class of status code.");
+    for (const size_t digit : {2U, 4U, 5U}) {
+      sample({{"code", fmt::format("{}xx", digit)}}, meter.responses[digit].load());
+    }
+    family("http_request_duration_seconds", "Time from a request's last byte to its reply.");
+    families_.back().type = MetricType::Histogram;
+    for (const RequestMeter::Route& route : meter.routes) {
+      prometheus::ClientMetric metric{
+          .label = {{"method", std::string(route.method)}, {"route", std::string(route.pattern)}}};
+      auto& histogram = metric.histogram;
+      histogram.sample_sum = static_cast<double>(route.nanoseconds) / 1e9;
+      for (size_t i = 0; i < route.buckets.size(); ++i) {
+        histogram.sample_count += route.buckets[i];
+        histogram.bucket.push_back(
+            {histogram.sample_count, i < RequestMeter::kBucketSeconds.size()
+                                         ? RequestMeter::kBucketSeconds[i]
+                                         : std::numeric_limits<double>::infinity()});
+      }
+      if (histogram.sample_count != 0) families_.back().metric.push_back(std::move(metric));
+    }
+  }
+
+  void collect_process() const {
+    family("build_info", "Always 1. The label gives the version.");
+    sample({{"version", std::string(kVersion)}}, 1);
+    single("ready", "0 while stored data is loading, then 1.", scrape_.ready);
+    const ProcessStatus process = read_process_status();
+    single("process_cpu_seconds_total", "CPU time used.", process.cpu_seconds);
+    single("process_resident_memory_bytes", "Resident memory.", process.resident_bytes);
+    single("process_virtual_memory_bytes", "Virtual memory.", process.virtual_bytes);
+    single("process_open_fds", "Open file descriptors.", process.open_descriptors);
+    single("process_max_fds", "The limit on file descriptors.", process.most_descriptors);
+    single("process_start_time_seconds", "When the process started.", process.start_time_seconds);
+  }
+
+  const Scrape& scrape_;
+  mutable std::vector<MetricFamily> families_;
+};
+
+}  // namespace
+
+std::string serialize(const Scrape& scrape) {
+  std::ostringstream text;
+  prometheus::TextSerializer().Serialize(text, Collector(scrape).Collect());
+  return std::move(text).str();
+}
+
+}  // namespace bloomgauge

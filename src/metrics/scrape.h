@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/budget.h"
+#include "engine/status.h"
+#include "metrics/request_meter.h"
+#include "storage/data_directory.h"
+#include "storage/skip_log.h"
+
+namespace bloomgauge {
+
+/// All that one scrape reports, read at one moment.
+struct Scrape {
+  Millis time;
+  bool ready;
+  std::vector<Status> filters;
+  const Budget& memory;
+  const Budget& request_memory;
+  const RequestMeter& requests;
+  std::optional<StorageStatus> storage;
+  SkipLogStatus skip_log;
+};
+
+/// In Prometheus's text format. docs/metrics.md describes each metric.
+std::string serialize(const Scrape& scrape);
+
+}  // namespace bloomgauge

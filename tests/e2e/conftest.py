@@ -1,0 +1,30 @@
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Server  # noqa: E402
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts servers with the given flags, and checks that each stops cleanly."""
+    servers = []
+
+    def start_server(*flags, wait_ready=True, **options):
+        servers.append(Server(tmp_path / f"server{len(servers)}", *flags, **options))
+        return servers[-1].start(wait_ready)
+
+    yield start_server
+    try:
+        for server in servers:
+            if server.process.returncode is None:
+                server.stop()
+    finally:
+        for server in servers:
+            server.process.kill()
+
+
+@pytest.fixture
+def server(start):
+    """With default settings."""
+    return start()
