@@ -1,0 +1,1 @@
+"""Runs bloomgauge and its peers side by side. Start it with scripts/bench."""

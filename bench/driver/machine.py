@@ -1,0 +1,71 @@
+"""The programs, the two cores, and what the kernel knows of a process."""
+
+import os
+import re
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+class Failure(Exception):
+    """A measurement that cannot be trusted, or could not be made."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    bloomgauge: Path
+    generator: Path
+    redis_server: Path
+    redis_module: Path | None
+    webdis: Path
+    folder: Path
+    server_core: int
+    client_core: int
+
+    def start_server(self, command: Sequence[object], **options: Any) -> subprocess.Popen[bytes]:
+        """On the server's core from its first instruction, so that it sees one core only."""
+        os.sched_setaffinity(0, {self.server_core})
+        try:
+            return subprocess.Popen([str(word) for word in command], **options)
+        finally:
+            os.sched_setaffinity(0, {self.client_core})
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_until(condition: Callable[[], bool], what: str, pause: float = 0.001) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Failure(f"gave up waiting for {what}")
+        time.sleep(pause)
+
+
+def seconds_taken(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def cpu_seconds(pid: int) -> float:
+    """To the nanosecond, from the clock that clock_getcpuclockid(3) names."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def describe_hardware() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (f"{model[1] if model else os.uname().machine}, {os.cpu_count()} cores, "
+            f"{memory:.0f} GiB, Linux {os.uname().release}")

@@ -1,0 +1,97 @@
+"""The tables. Rows that read the same data are neighbours, so that it is loaded once."""
+
+from collections.abc import Callable
+from functools import partial
+
+from .bench import Bench, Row
+from .datasets import BATCH, Dataset, Keys, sized_keys, url_keys, word_keys
+from .footprint import entry_memory, idle
+from .forms import as_json, as_lines
+from .throughput import Data, batches, one_key, over_tls
+from .waits import (export_and_import, ready_after_crash, rebuild_stall, scrapes, snapshot_stall,
+                    stall_while_adding, tenfold_batch)
+
+
+def filter_of(capacity: float, added: float | None = None, kind: str = "bloom",
+              when_full: str = "grow",
+              keys: Callable[[], Keys] = partial(sized_keys, 20)) -> Data:
+    return lambda bench: Dataset(bench.size(capacity), bench.size(added or capacity), False, kind,
+                                 when_full, keys())
+
+
+def cache_of(entries: float) -> Data:
+    return lambda bench: bench.full(entries, is_cache=True)
+
+
+def words(bench: Bench, share: float) -> Dataset:
+    keys = word_keys()
+    whole_batches = int(keys.stems.count(b"\n") * share) // BATCH * BATCH
+    count = min(whole_batches, bench.size(whole_batches))
+    return Dataset(count, count, keys=keys)
+
+
+def add_and_check(name: str, added: Data, checked: Data) -> dict[str, Row]:
+    return {f"add, {name}": partial(batches, data=added, writes=True),
+            f"check, {name}": partial(batches, data=checked, writes=False)}
+
+
+def with_keys(name: str, keys: Callable[[], Keys], checked: float = 1e6) -> dict[str, Row]:
+    return add_and_check(name, filter_of(10e6, keys=keys), filter_of(checked, keys=keys))
+
+
+FILTER = filter_of(10e6)
+GROWN = filter_of(100e3, added=10e6)
+LARGE = filter_of(100e6)
+CACHE = cache_of(1e6)
+add, check = partial(batches, writes=True), partial(batches, writes=False)
+
+TARGETS: dict[str, Row] = {
+    "add, 1,000 lines": partial(add, data=FILTER, target=5),
+    "check, 1,000 lines": partial(check, data=FILTER, target=5),
+    "add, 1,000 as JSON": partial(add, data=FILTER, target=4, form=as_json),
+    "check, 1,000 as JSON": partial(check, data=FILTER, target=4, form=as_json),
+    "add, 100 lines": partial(add, data=FILTER, target=2, batch=100),
+    "check, 100 lines": partial(check, data=FILTER, target=2, batch=100),
+    "one key, add": partial(one_key, data=FILTER, writes=True),
+    "one key, check": partial(one_key, data=FILTER, writes=False),
+    "check, grown 100× to 10M": partial(check, data=GROWN, target=4),
+    "check, rotating 10M, against grown 100×": partial(
+        check, data=filter_of(10e6, added=25e6, when_full="rotate"), target=4, peer_data=GROWN),
+    "one key, cache PUT": partial(one_key, data=CACHE, writes=True),
+    "one key, cache GET": partial(one_key, data=CACHE, writes=False),
+    "cache PUT, 1,000 as JSON": partial(add, data=CACHE, target=2, form=as_json),
+    "cache GET, 1,000 as JSON": partial(check, data=CACHE, target=2, form=as_json),
+    "cache memory an entry": partial(entry_memory, data=CACHE),
+    **{f"check, {kind}": partial(check, data=filter_of(10e6, kind=kind), target=2)
+       for kind in ("counting", "cuckoo", "exact")},
+    "ready after kill -9, 100M keys": partial(ready_after_crash, data=LARGE),
+    "stall in snapshot, 100M keys": partial(snapshot_stall, data=LARGE),
+    "stall in growth, 100M keys": partial(stall_while_adding, data=LARGE, counter="growths"),
+    "stall in rotation, 100M keys": partial(
+        stall_while_adding, data=filter_of(100e6, when_full="rotate"), counter="forgotten_keys"),
+    "stall in rebuild, 10M entries": partial(rebuild_stall, data=cache_of(10e6)),
+    "/metrics, 1,000 filters, under load": partial(scrapes, data=FILTER),
+    "idle": idle,
+}
+
+OTHER_INPUTS: dict[str, Row] = {
+    **add_and_check("capacity 1,000 at first", filter_of(1e3, added=1e6), filter_of(1e3)),
+    **add_and_check("capacity 1 billion, 10M keys", *[filter_of(1e9, added=10e6)] * 2),
+    **with_keys("8-byte keys", partial(sized_keys, 8)),
+    **with_keys("200-byte keys", partial(sized_keys, 200)),
+    **with_keys("2,000-byte keys", partial(sized_keys, 2000), checked=100e3),
+    **with_keys("URLs", url_keys),
+    **add_and_check("words", partial(words, share=1), partial(words, share=0.5)),
+    "/commands, PUT_CACHE": partial(add, data=CACHE),
+    "/commands, GET": partial(check, data=CACHE),
+    "export and import, cache": partial(export_and_import, data=CACHE),
+    "export and import, filter": partial(export_and_import, data=FILTER),
+    "TLS, batches": partial(over_tls, data=FILTER, batch=BATCH),
+    "TLS, single keys": partial(over_tls, data=FILTER, batch=1),
+    "one batch of 1M, add lines": partial(tenfold_batch, data=FILTER, writes=True, form=as_lines),
+    "one batch of 1M, check lines": partial(
+        tenfold_batch, data=FILTER, writes=False, form=as_lines),
+    "one batch of 1M, check JSON": partial(tenfold_batch, data=FILTER, writes=False, form=as_json),
+}
+
+TABLES = {"Targets": TARGETS, "Other sizes and inputs": OTHER_INPUTS}

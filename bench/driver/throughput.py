@@ -1,0 +1,95 @@
+"""Rows that compare keys or requests a second."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from . import forms
+from .bench import Bench, rate
+from .datasets import BATCH, Dataset
+from .forms import Form
+from .load import Load, lookups, new_keys
+from .report import Figure, Result
+from .servers import Bloomgauge, Redis, Server, TlsBloomgauge, Transport
+
+BATCH_CONNECTIONS = 4
+ONE_KEY_CONNECTIONS = 32
+
+Data = Callable[[Bench], Dataset]
+BatchForm = Callable[[Dataset, bool, int], Form]
+
+
+@dataclass(frozen=True)
+class Side:
+    program: type[Server]
+    data: Dataset
+    form: Form
+    transport: Transport = "tcp"
+
+
+def _run(bench: Bench, side: Side, writes: bool) -> Figure:
+    """Writes are of new keys to a new server, until the time is up or all are written."""
+    def measure(server: Server) -> Figure:
+        is_batch = side.form.batch > 1
+        load = Load(bench.machine, server.address(side.transport), side.data, side.form,
+                    new_keys(0, side.data.added) if writes else lookups(side.data),
+                    BATCH_CONNECTIONS if is_batch else ONE_KEY_CONNECTIONS)
+        return rate(load.run(bench.seconds), "keys/s" if is_batch else "requests/s")
+
+    if writes:
+        with bench.fresh(side.program) as server:
+            server.create(side.data)
+            return measure(server)
+    server = bench.filled(side.program, side.data)
+    figure = measure(server)
+    server.settle()
+    return figure
+
+
+def _race(bench: Bench, writes: bool, *sides: Side) -> list[Figure]:
+    return bench.medians(*(partial(_run, bench, side, writes) for side in sides))
+
+
+def _for_redis(bench: Bench, data: Dataset) -> tuple[Dataset, bool]:
+    """Redis's nearest structure, and whether a set had to stand in for the module's."""
+    if data.is_cache or data.kind == "exact":
+        return data, False
+    if not bench.machine.redis_module:
+        return replace(data, kind="exact"), True
+    return replace(data, kind="cuckoo" if data.kind == "counting" else data.kind), False
+
+
+def batches(bench: Bench, data: Data, writes: bool, target: float | None = None,
+            form: BatchForm = forms.as_lines, batch: int = BATCH,
+            peer_data: Data | None = None) -> list[Result]:
+    held = data(bench)
+    theirs, stand_in = _for_redis(bench, peer_data(bench) if peer_data else held)
+    ours, peer = _race(bench, writes, Side(Bloomgauge, held, form(held, writes, batch)),
+                       Side(Redis, theirs, forms.as_resp(theirs, writes, batch)))
+    name = f"`{forms.redis_command(theirs, writes, batch)[0]}`"
+    return [Result(ours, f"pipelined {name}" if held.is_cache else name, peer,
+                   least_ratio=target, stand_in=stand_in)]
+
+
+def one_key(bench: Bench, data: Data, writes: bool) -> list[Result]:
+    held = data(bench)
+    theirs, stand_in = _for_redis(bench, held)
+    http, resp = forms.as_one_key(held, writes), forms.as_resp(theirs, writes, 1)
+    tcp, webdis, redis_tcp, unix, redis_unix = _race(
+        bench, writes,
+        Side(Bloomgauge, held, http),
+        Side(Redis, theirs, forms.as_webdis(theirs, writes), "webdis"),
+        Side(Redis, theirs, resp),
+        Side(Bloomgauge, held, http, "unix"),
+        Side(Redis, theirs, resp, "unix"))
+    name = f"`{forms.redis_command(theirs, writes, 1)[0]}`"
+    return [Result(tcp, f"{name} behind Webdis", webdis, least_ratio=1.5, stand_in=stand_in),
+            Result(tcp, name, redis_tcp, stand_in=stand_in, detail="against RESP"),
+            Result(unix, name, redis_unix, stand_in=stand_in, detail="Unix sockets, against RESP")]
+
+
+def over_tls(bench: Bench, data: Data, batch: int) -> list[Result]:
+    held = data(bench)
+    form = forms.as_lines(held, False, batch) if batch > 1 else forms.as_one_key(held, False)
+    tls, clear = _race(bench, False, Side(TlsBloomgauge, held, form), Side(Bloomgauge, held, form))
+    return [Result(tls, "bloomgauge in the clear", clear)]
