@@ -14,6 +14,7 @@ test_packages=(
   libgtest-dev libbenchmark-dev
   python3-pytest python3-pytest-xdist python3-yaml
   jq openssl redis-tools wamerican-insane
+  libb64-0d libevent-2.1-7 libhiredis0.14 libjansson4 # For Webdis.
 )
 
 as_root() {
@@ -62,7 +63,7 @@ unpack_servers() {
 
 set_up_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  unpack_servers prometheus prometheus-alertmanager
+  unpack_servers prometheus prometheus-alertmanager webdis
   # Debian's server is this program under another name.
   mkdir -p "$tools/bin"
   ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
