@@ -60,11 +60,10 @@ class Run {
       if (ready == 0) throw Error(Fault::TimedOut, "no reply in {} s", kPatienceSeconds);
       for (int i = 0; i < ready; ++i) receive(clients_[events[i].data.u64]);
     }
-    return fmt::format(
-        R"({{"keys":{},"yes":{},"seconds":{},"cpu_seconds":{},"mean_wait":{},"longest_wait":{}}})",
-        answered_ * options_.batch, yes_, now() - start,
-        static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC,
-        total_wait_ / static_cast<double>(answered_), longest_wait_);
+    return fmt::format(R"({{"keys":{},"yes":{},"seconds":{},"cpu_seconds":{},"longest_wait":{}}})",
+                       answered_ * options_.batch, yes_, now() - start,
+                       static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC,
+                       longest_wait_);
   }
 
  private:
@@ -90,9 +89,7 @@ class Run {
   void receive(Client& client) {
     const auto yes = client.reader.read_from(client.link);
     if (!yes) return;
-    const double wait = now() - client.sent_at;
-    total_wait_ += wait;
-    longest_wait_ = std::max(longest_wait_, wait);
+    longest_wait_ = std::max(longest_wait_, now() - client.sent_at);
     yes_ += *yes;
     ++answered_;
     send_next(client);
@@ -113,7 +110,6 @@ class Run {
   uint64_t sent_ = 0;
   uint64_t answered_ = 0;
   uint64_t yes_ = 0;
-  double total_wait_ = 0;
   double longest_wait_ = 0;
 };
 

@@ -47,6 +47,7 @@ class Dataset:
     kind: str = "bloom"
     when_full: str = "grow"
     keys: Keys = sized_keys(20)
+    warm_up: int = 0  # Keys written before a run of writes is timed.
 
     @property
     def held(self) -> int:

@@ -46,7 +46,6 @@ class Outcome:
     yes: int
     seconds: float
     cpu_seconds: float
-    mean_wait: float
     longest_wait: float
 
 

@@ -8,8 +8,8 @@ from .datasets import BATCH, Dataset, Keys, sized_keys, url_keys, word_keys
 from .footprint import entry_memory, idle
 from .forms import as_json, as_lines
 from .throughput import Data, batches, one_key, over_tls
-from .waits import (export_and_import, ready_after_crash, rebuild_stall, scrapes, snapshot_stall,
-                    stall_while_adding, tenfold_batch)
+from .waits import (export_and_import, first_batch, ready_after_crash, rebuild_stall, scrapes,
+                    snapshot_stall, stall_while_adding, tenfold_batch)
 
 
 def filter_of(capacity: float, added: float | None = None, kind: str = "bloom",
@@ -21,6 +21,10 @@ def filter_of(capacity: float, added: float | None = None, kind: str = "bloom",
 
 def cache_of(entries: float) -> Data:
     return lambda bench: bench.full(entries, is_cache=True)
+
+
+def billion(bench: Bench) -> Dataset:
+    return Dataset(bench.size(1e9), bench.size(10e6), warm_up=bench.size(1e6))
 
 
 def words(bench: Bench, share: float) -> Dataset:
@@ -76,7 +80,8 @@ TARGETS: dict[str, Row] = {
 
 OTHER_INPUTS: dict[str, Row] = {
     **add_and_check("capacity 1,000 at first", filter_of(1e3, added=1e6), filter_of(1e3)),
-    **add_and_check("capacity 1 billion, 10M keys", *[filter_of(1e9, added=10e6)] * 2),
+    "first batch, capacity 1 billion": partial(first_batch, data=billion),
+    **add_and_check("capacity 1 billion, 10M keys", billion, billion),
     **with_keys("8-byte keys", partial(sized_keys, 8)),
     **with_keys("200-byte keys", partial(sized_keys, 200)),
     **with_keys("2,000-byte keys", partial(sized_keys, 2000), checked=100e3),

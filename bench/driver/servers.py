@@ -18,7 +18,7 @@ from typing import Literal, Self
 
 from . import forms
 from .datasets import BATCH, FP_RATE, Dataset
-from .load import Address, Load, new_keys
+from .load import Address, Load, Outcome, new_keys
 from .machine import Failure, Machine, cpu_seconds, free_port, seconds_taken, wait_until
 
 Transport = Literal["tcp", "unix", "webdis"]
@@ -81,9 +81,12 @@ class Server(ABC):
     def fill(self, data: Dataset) -> None:
         """Makes it, writes its keys, and waits for the work that they leave behind."""
         self.create(data)
-        Load(self.machine, self.address(), data, self._filling_form(data),
-             new_keys(0, data.added), connections=4).run()
+        self.write(data, data.added)
         self.settle()
+
+    def write(self, data: Dataset, keys: int) -> Outcome:
+        return Load(self.machine, self.address(), data, self._filling_form(data),
+                    new_keys(0, keys), connections=4).run()
 
     def settle(self) -> None:
         wait_until(lambda: self.cpu_share(0.05) < 0.02, "the server to fall idle")

@@ -29,18 +29,21 @@ class Side:
 
 def _run(bench: Bench, side: Side, writes: bool) -> Figure:
     """Writes are of new keys to a new server, until the time is up or all are written."""
+    data, is_batch = side.data, side.form.batch > 1
+
     def measure(server: Server) -> Figure:
-        is_batch = side.form.batch > 1
-        load = Load(bench.machine, server.address(side.transport), side.data, side.form,
-                    new_keys(0, side.data.added) if writes else lookups(side.data),
+        load = Load(bench.machine, server.address(side.transport), data, side.form,
+                    new_keys(data.warm_up, data.added) if writes else lookups(data),
                     BATCH_CONNECTIONS if is_batch else ONE_KEY_CONNECTIONS)
         return rate(load.run(bench.seconds), "keys/s" if is_batch else "requests/s")
 
     if writes:
         with bench.fresh(side.program) as server:
-            server.create(side.data)
+            server.create(data)
+            if data.warm_up:
+                server.write(data, data.warm_up)
             return measure(server)
-    server = bench.filled(side.program, side.data)
+    server = bench.filled(side.program, data)
     figure = measure(server)
     server.settle()
     return figure
@@ -50,7 +53,7 @@ def _race(bench: Bench, writes: bool, *sides: Side) -> list[Figure]:
     return bench.medians(*(partial(_run, bench, side, writes) for side in sides))
 
 
-def _for_redis(bench: Bench, data: Dataset) -> tuple[Dataset, bool]:
+def for_redis(bench: Bench, data: Dataset) -> tuple[Dataset, bool]:
     """Redis's nearest structure, and whether a set had to stand in for the module's."""
     if data.is_cache or data.kind == "exact":
         return data, False
@@ -63,7 +66,7 @@ def batches(bench: Bench, data: Data, writes: bool, target: float | None = None,
             form: BatchForm = forms.as_lines, batch: int = BATCH,
             peer_data: Data | None = None) -> list[Result]:
     held = data(bench)
-    theirs, stand_in = _for_redis(bench, peer_data(bench) if peer_data else held)
+    theirs, stand_in = for_redis(bench, peer_data(bench) if peer_data else held)
     ours, peer = _race(bench, writes, Side(Bloomgauge, held, form(held, writes, batch)),
                        Side(Redis, theirs, forms.as_resp(theirs, writes, batch)))
     name = f"`{forms.redis_command(theirs, writes, batch)[0]}`"
@@ -73,7 +76,7 @@ def batches(bench: Bench, data: Data, writes: bool, target: float | None = None,
 
 def one_key(bench: Bench, data: Data, writes: bool) -> list[Result]:
     held = data(bench)
-    theirs, stand_in = _for_redis(bench, held)
+    theirs, stand_in = for_redis(bench, held)
     http, resp = forms.as_one_key(held, writes), forms.as_resp(theirs, writes, 1)
     tcp, webdis, redis_tcp, unix, redis_unix = _race(
         bench, writes,

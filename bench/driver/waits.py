@@ -13,8 +13,8 @@ from .datasets import BATCH, Dataset
 from .load import Load, Traffic, lookups, new_keys
 from .machine import Failure, seconds_taken, wait_until
 from .report import Figure, Result
-from .servers import Bloomgauge, request
-from .throughput import BATCH_CONNECTIONS, BatchForm, Data
+from .servers import Bloomgauge, Redis, Server, request
+from .throughput import BATCH_CONNECTIONS, BatchForm, Data, for_redis
 
 LONGEST_STALL_MS = 20
 
@@ -67,6 +67,17 @@ def rebuild_stall(bench: Bench, data: Data) -> list[Result]:
         lambda: waits.append(writes.run_during(rebuild).longest_wait)).longest_wait)
     bench.discard(Bloomgauge)
     return [Result(milliseconds(max(waits)), most=LONGEST_STALL_MS)]
+
+
+def first_batch(bench: Bench, data: Data) -> list[Result]:
+    """The wait for the first batch of a new filter, whose memory nothing has touched yet."""
+    def wait(program: type[Server], held: Dataset) -> Figure:
+        with bench.fresh(program) as server:
+            server.create(held)
+            return milliseconds(server.write(held, BATCH).longest_wait)
+
+    theirs, stand_in = for_redis(bench, data(bench))
+    return [Result(wait(Bloomgauge, data(bench)), "Redis", wait(Redis, theirs), stand_in=stand_in)]
 
 
 def ready_after_crash(bench: Bench, data: Data) -> list[Result]:
@@ -141,7 +152,7 @@ def tenfold_batch(bench: Bench, data: Data, writes: bool, form: BatchForm) -> li
         if not writes:
             return send(bench.filled(Bloomgauge, held), lookups(held))
         with bench.fresh(Bloomgauge) as server:
-            server.fill(replace(held, added=held.added // 2))  # So that its pages are in memory.
+            server.fill(replace(held, added=held.added // 10))  # So that its pages are in memory.
             return send(server, new_keys(held.added, batch))
 
     tenth = bench.size(1e6) // 10

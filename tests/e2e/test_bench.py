@@ -1,5 +1,6 @@
 """The benchmark at a tiny scale: every row is produced. Speeds are not judged here."""
 
+import json
 import os
 import subprocess
 import sys
@@ -42,3 +43,14 @@ def test_a_refused_request_fails_its_row(tmp_path):
     assert run.stdout.count("**failed**") == 2
     assert "HTTP/1.1 507" in run.stderr
     assert "of the answers were yes" in run.stderr  # A script's errors come with status 200.
+
+
+def test_microbenchmarks_compare_like_with_like():
+    output = subprocess.check_output(
+        [BINARY.with_name("microbench"), "--benchmark_format=json",
+         "--benchmark_filter=^check/|table/add/(bloom|rocksdb)"], timeout=600)
+    *checks, ours, rival = json.loads(output)["benchmarks"]
+    assert [run["threads"] for run in checks] == [1, 1, 2]
+    assert [run["seen"] for run in checks] == pytest.approx([checks[0]["seen"]] * 3)
+    assert checks[0]["seen"] == pytest.approx(0.5, abs=0.01)
+    assert rival["fp_percent"] == pytest.approx(ours["fp_percent"], rel=0.05)
