@@ -61,10 +61,9 @@ groups:
           description: New keys are refused, or raise its false-positive rate. PATCH when_full grow; if that answers 409, rotate it, which forgets its keys.
           runbook_url: docs/runbooks.md#bloomgaugesaturated
 
+      # A cache is left to the saturation and stale alerts, which tell the two causes apart.
       - alert: BloomgaugeEstimatedFpOverTarget
-        expr: |
-          bloomgauge_estimated_fp_ratio > bloomgauge_target_fp_ratio
-          unless bloomgauge:uncleared_stale_ratio
+        expr: bloomgauge_estimated_fp_ratio > bloomgauge_target_fp_ratio unless bloomgauge_cache_entries
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -150,6 +150,22 @@ tests:
           - {value: 1, labels: '{alertname="BloomgaugeCacheStale",severity="warning",instance="a",filter="c"}'}
       - {eval_time: 40m, expr: *firing}
 
+  - name: a cache that is full of live keys pages
+    interval: 1m
+    input_series:
+      - {series: 'bloomgauge_filter_info{instance="a",filter="c",when_full="saturate"}', values: 1x20}
+      - {series: 'bloomgauge_capacity{instance="a",filter="c"}', values: 100x20}
+      - {series: 'bloomgauge_cache_entries{instance="a",filter="c"}', values: 100x20}
+      - {series: 'bloomgauge_items{instance="a",filter="c"}', values: 105x20}
+      - {series: 'bloomgauge_saturation_ratio{instance="a",filter="c"}', values: 1.05x20}
+      - *up
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomgaugeSaturationNear",severity="warning",instance="a",filter="c"}'}
+          - {value: 1, labels: '{alertname="BloomgaugeSaturated",severity="critical",instance="a",filter="c"}'}
+
   - name: retention that dips under the window warns
     interval: 1m
     input_series:
