@@ -1,0 +1,299 @@
+"""Brings the real binary into each alert's state, and follows the runbook out of it."""
+
+import json
+import resource
+from itertools import compress
+
+import pytest
+
+from harness import numbered, run_cli, wait_until
+from monitoring import ALERTS, Runbook, check_rules, selector
+
+CACHE = "/v1/caches/orders"
+DRILLS = {}
+# These need a running Prometheus, so test_prometheus.py follows their runbooks.
+LIVE = {"BloomgaugeDown", "BloomgaugeAbsent"}
+
+
+def drill(alert):
+    return lambda function: DRILLS.setdefault(f"Bloomgauge{alert}", function)
+
+
+class Timeline:
+    """Real scrapes, each held for some minutes, and the alerts that the rules must then fire."""
+
+    def __init__(self):
+        self._minutes = []
+        self._checks = []
+
+    def hold(self, server, minutes):
+        scrape = {selector(name, labels): value for name, labels, value in server.metrics().samples}
+        self._minutes += [scrape | {'up{job="bloomgauge"}': 1}] * minutes
+
+    def expect(self, server, minutes, *alerts):
+        self.hold(server, minutes)
+        self._checks.append({
+            "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": f"{len(self._minutes) - 1}m",
+            "exp_samples": [{"labels": f'{{alertname="Bloomgauge{a}"}}', "value": 1}
+                            for a in alerts]})
+
+    def verify(self, folder):
+        check_rules(folder, promql_expr_test=self._checks, input_series=[
+            {"series": series,
+             "values": " ".join(str(m.get(series, "stale")) for m in self._minutes)}
+            for series in set().union(*self._minutes) if "_bucket" not in series])
+
+
+@pytest.mark.parametrize("alert", sorted(ALERTS.keys() - LIVE))
+def test_runbook(alert, start, tmp_path):
+    runbook, timeline = Runbook(alert), Timeline()
+    DRILLS[alert](start, runbook, timeline)
+    assert not runbook.unused
+    timeline.verify(tmp_path)
+
+
+def filled(server, keys, name="orders", **settings):
+    orders = server.filter(name, **{"capacity": 1000, "fp_rate": 0.01} | settings)
+    orders.post("add", numbered("key", 0, keys)).ok()
+    return orders
+
+
+def remembers(orders, keys):
+    return orders.count_seen("check", numbered("key", 0, keys)) == keys
+
+
+def limit_file_size(server, size):
+    """As a full disk would."""
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+@drill("SaturationForecast")
+def forecast(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 500, when_full="reject")
+    for step in range(15):
+        orders.post("add", numbered("key", 500 + step * 2, 2)).ok()
+        timeline.hold(server, 10)
+    timeline.expect(server, 1, "SaturationForecast")
+    runbook.run(0, server)
+    timeline.expect(server, 1)
+    assert remembers(orders, 530)
+
+
+@drill("SaturationNear")
+def near(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 780, when_full="saturate")
+    timeline.expect(server, 10)
+    assert orders.status()["health"] == "ok"
+    orders.post("add", numbered("key", 0, 820)).ok()
+    timeline.expect(server, 6, "SaturationNear")
+    assert orders.status()["health"] == "warning"
+    runbook.run(0, server)
+    orders.post("add", numbered("key", 0, 10_000)).ok()
+    timeline.expect(server, 15)
+    assert remembers(orders, 10_000)
+
+
+@drill("Saturated")
+def saturated(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 100, capacity=100, fp_rate=1e-6, when_full="reject")
+    timeline.expect(server, 2, "Saturated")
+    runbook.run(0, server)
+    orders.post("add", numbered("key", 0, 200)).ok()
+    timeline.expect(server, 15)
+    assert remembers(orders, 200)
+
+    spent = filled(server, 2000, "spent", when_full="saturate")
+    assert "409" in runbook.run(0, server, spent.path, fails=True)
+
+
+@drill("EstimatedFpOverTarget")
+def estimated(start, runbook, timeline):
+    server = start()
+    slightly = filled(server, 1100, "slightly", when_full="saturate")
+    timeline.expect(server, 2, "Saturated", "EstimatedFpOverTarget")
+    runbook.run(1, server, slightly.path)
+    timeline.expect(server, 1)
+    assert remembers(slightly, 1100)
+
+    orders = filled(server, 2000, capacity=100, when_full="saturate")
+    timeline.expect(server, 2, "Saturated", "EstimatedFpOverTarget")
+    assert json.loads(runbook.run(0, server))["estimated_fp_rate"] > 0.99
+    assert '"dropped_keys": ' in runbook.run(2, server)
+    timeline.expect(server, 15)
+    assert orders.check("key0") == [False]
+    assert json.loads(run_cli("inspect", server.folder / "before-rotate.filter").stdout)["n"] > 1900
+    assert '"verdict":"false_positive"' in runbook.run(3, server)
+
+
+@drill("MeasuredFpOverTarget")
+def measured(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 900, when_full="rotate", fp_rate=0.1)
+    # A twin with the same seed tells which keys collide.
+    twin = filled(server, 900, "twin", when_full="rotate", fp_rate=0.1)
+    probes = numbered("probe", 0, 50_000).decode().split()
+    colliding = list(compress(probes, twin.check(*probes)))
+    timeline.expect(server, 15)
+    assert all(orders.check(*colliding))
+    timeline.expect(server, 11, "MeasuredFpOverTarget")
+    rates = json.loads(runbook.run(0, server))
+    assert rates["estimated_fp_rate"] < rates["target_fp_rate"] < rates["measured_fp_rate"]
+    runbook.run(1, server)
+    orders.post("add", numbered("key", 0, 900)).ok()
+    assert sum(orders.check(*colliding)) < len(colliding) * 0.1
+    timeline.expect(server, 15)
+
+
+@drill("CacheStale")
+def stale(start, runbook, timeline):
+    server = start()
+    orders = server.cache("orders", capacity=100, when_full="saturate")
+    orders.commands("PUT_CACHE kept value")
+    churn = [line for i in range(500) for line in (f"PUT_CACHE k{i} v", f"INVALIDATE k{i}")]
+    orders.commands(*churn, *(f"GET absent{i}" for i in range(1000)))
+    timeline.expect(server, 16, "CacheStale")
+    runbook.run(0, server, CACHE)
+    timeline.expect(server, 1)
+    runbook.run(1, server, CACHE)
+    orders.commands(*churn)
+    timeline.expect(server, 16)
+    assert orders.commands("GET kept") == ["HIT value"]
+
+
+@drill("RetentionCutShort")
+def retention(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 500, capacity=100, when_full="rotate", window="1h")
+    timeline.expect(server, 6, "RetentionCutShort")
+    runbook.run(0, server)
+    orders.patch(window="2s").ok()  # In place of waiting for an hour.
+    orders.post("add", numbered("key", 0, 5000)).ok()
+    wait_until(lambda: orders.metric("retention_seconds") == 2, "a whole window")
+    timeline.expect(server, 32)
+
+
+@drill("WritesRefused")
+def refused(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 500, when_full="reject")
+    timeline.expect(server, 10)
+    orders.post("add", numbered("key", 0, 1500)).refused(507)
+    timeline.expect(server, 1, "WritesRefused")
+    assert "capacity" in runbook.run(0, server)
+    runbook.run(1, server)
+    orders.post("add", numbered("key", 0, 1500)).ok()
+    timeline.expect(server, 6)
+
+
+@drill("FilterUnavailable")
+def unavailable(start, runbook, timeline):
+    server = start()
+    orders, other = filled(server, 500), filled(server, 500, "other")
+    (server.folder / "backup.filter").write_bytes(server.get(f"{orders.path}/export").ok().body)
+    server.stop()
+    for file in server.data.glob("*.filter"):
+        file.write_bytes(file.read_bytes()[:100])
+    server.start()
+    timeline.expect(server, 2, "FilterUnavailable")
+    assert "orders.filter" in runbook.run(0, server)
+    runbook.run(1, server)
+    runbook.run(2, server, other.path)
+    timeline.expect(server, 1)
+    assert remembers(orders, 500)
+    assert other.add("key0") == [False]
+    assert len(list(server.data.glob("*.damaged"))) == 2
+
+
+@drill("ConfigUnapplied")
+def config(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 500)
+    file = server.folder / "config.json"
+    file.write_text('{"filters": {"orders": {"capacity": 1000, "kind": "exact"}}}')
+    server.flags += ["--config", file]
+    timeline.expect(server.restart(), 6, "ConfigUnapplied")
+    assert "kind cannot change" in runbook.run(0, server)
+    file.write_text('{"filters": {"orders": %s}}' % runbook.run(1, server))
+    timeline.expect(server.restart(), 1)
+    assert remembers(orders, 500)
+
+
+@drill("MemoryLow")
+def memory(start, runbook, timeline):
+    server = start(env={"BLOOMGAUGE_MAX_MEMORY": "8MiB"})
+    filled(server, 10, "small")
+    orders = server.cache("orders", capacity=1000)
+    for i in range(70):
+        server.put(f"{CACHE}/keys/{i}", "v" * 100_000).ok()
+    timeline.expect(server, 16, "MemoryLow")
+    assert runbook.run(0, server).split()[1::2] == ["orders", "small"]
+    runbook.restart(1, server)
+    timeline.expect(server, 1)
+    assert orders.status()["entries"] == 70
+
+    server.env["BLOOMGAUGE_MAX_MEMORY"] = "8MiB"
+    timeline.expect(server.restart(), 16, "MemoryLow")
+    runbook.run(2, server, CACHE)
+    timeline.expect(server, 1)
+
+
+@drill("StorageFailing")
+def storage(start, runbook, timeline):
+    server = start()
+    orders = filled(server, 5000, capacity=100_000)
+    server.cache("users", capacity=10)
+    timeline.expect(server, 10)
+    limit_file_size(server, 64 * 1024)
+    server.put("/v1/filters/copy/import", server.get(f"{orders.path}/export").body).refused(507)
+    assert server.metrics().get("storage_failures_total", operation="snapshot") == 1
+    timeline.expect(server, 1, "StorageFailing")
+    orders.post("add", numbered("key", 5000, 10_000)).refused(507)
+    timeline.expect(server, 12, "StorageFailing")
+    runbook.run(0, server)
+    for export in ("orders.filter", "users.cache"):
+        assert json.loads(run_cli("inspect", server.folder / export).stdout)["sound"]
+    assert "bloomgauge_storage_failing_files 1" in runbook.run(1, server)
+    limit_file_size(server, resource.RLIM_INFINITY)
+    orders.post("add", numbered("key", 5000, 10_000)).ok()
+    timeline.expect(server, 1)
+
+
+@drill("SkipLogDropping")
+def dropping(start, runbook, timeline):
+    server = start()
+    filled(server, 10, "idle")
+    orders = filled(server, 1000, fp_rate=1e-6)
+    timeline.expect(server, 10)
+    limit_file_size(server, 64 * 1024)
+    orders.post("check", numbered("key", 0, 1000) * 20).ok()
+    wait_until(lambda: server.metrics().get("skip_log_dropped_total"), "dropped skips")
+    timeline.expect(server, 1, "SkipLogDropping")
+    assert 'filter="orders"' in runbook.run(0, server).splitlines()[0]
+    runbook.run(1, server)
+    logged = server.metrics().get("skip_log_skips_total")
+    assert remembers(orders, 1000)
+    assert server.metrics().get("skip_log_skips_total") == logged
+    timeline.expect(server, 11)
+    limit_file_size(server, resource.RLIM_INFINITY)
+
+
+@drill("SkipLogShort")
+def short(start, runbook, timeline):
+    server = start(env={"BLOOMGAUGE_SKIP_LOG_SIZE": "1MiB"})
+    orders = filled(server, 1000)
+
+    def oldest_after(repeats):
+        orders.post("check", numbered("key", 0, 1000) * repeats).ok()
+        return server.get(f"{orders.path}/skips?limit=1").ok().json["oldest"]
+
+    first = oldest_after(1)
+    timeline.expect(server, 31)
+    second = oldest_after(150)
+    assert second > first
+    timeline.expect(server, 31, "SkipLogShort")
+    runbook.restart(0, server)
+    assert oldest_after(150) == second
