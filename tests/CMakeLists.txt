@@ -3,7 +3,7 @@ include(GoogleTest)
 
 # One program for all, since linking is slow. e2e/ is pytest's, and runs the real binary.
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
-add_executable(bloomgauge_tests ${sources})
+add_executable(bloomgauge_tests support.cpp ${sources})
 target_include_directories(bloomgauge_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(bloomgauge_tests PRIVATE TESTS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(bloomgauge_tests PRIVATE bloomgauge_cli GTest::gtest_main)

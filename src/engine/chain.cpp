@@ -159,6 +159,7 @@ bool Chain::add_some(Hashes keys, const Limit& limit, Progress& progress) {
       tables_[place]->insert(keys.subspan(i, 1), marks.subspan(i, 1), receipts.subspan(i, 1), {});
     }
   }
+  if (counts_repeats && epoch_start != newest) refresh();
   std::fill(marks.begin() + static_cast<ptrdiff_t>(inserted.keys), marks.end(), 0);
   for (size_t place = epoch_start; place-- > 0;) {
     tables_[place]->find(keys.first(inserted.keys), marks, 1);

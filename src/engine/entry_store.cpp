@@ -73,24 +73,17 @@ std::vector<Entry> EntryStore::list(size_t shard) const {
   return entries;
 }
 
-/// Approximate LRU, as Redis does it: the oldest of a few. The index is in hash order, so
-/// neighbours are a fair sample, and their ages are read without touching an entry.
-const EntryStore::Slot* EntryStore::least_recent_of_sample(uint32_t now) {
-  constexpr size_t kSample = 16;
-  dice_ = scramble(dice_ + kGoldenRatio);
-  const Slot* oldest = nullptr;
-  size_t sampled = 0;
-  for (size_t step = 0; step < kShards && sampled < kSample; ++step) {
-    const std::span<const Slot> slots = shards_[(dice_ + step) % kShards].index.slots();
-    const size_t start = reduce(dice_, slots.size());
-    for (size_t i = 0; i < slots.size() && sampled < kSample; ++i) {
-      const Slot& slot = slots[(start + i) % slots.size()];
-      if (slot.key == 0 || slot.used_at == now) continue;
-      ++sampled;
-      if (oldest == nullptr || now - slot.used_at > now - oldest->used_at) oldest = &slot;
+/// The first entry from a random place on that was not used at `now`.
+const EntryStore::Slot* EntryStore::sample(uint32_t now) {
+  const uint64_t dice = scramble(++rolls_ * kGoldenRatio);
+  for (size_t step = 0; step < kShards; ++step) {
+    const std::span<const Slot> slots = shards_[(dice + step) % kShards].index.slots();
+    size_t at = reduce(dice, slots.size());
+    for (size_t i = 0; i < slots.size(); ++i, at = at + 1 == slots.size() ? 0 : at + 1) {
+      if (slots[at].key != 0 && slots[at].used_at != now) return &slots[at];
     }
   }
-  return oldest;
+  return nullptr;
 }
 
 EntryStore::Edit::Edit(EntryStore& store) : store_(store), stamp_(store.tick()) {}
@@ -123,9 +116,15 @@ void EntryStore::Edit::erase(Hash hash, std::string_view key) {
 }
 
 bool EntryStore::Edit::evict(uint64_t seed) {
-  const Slot* slot = store_.least_recent_of_sample(stamp_);
-  if (slot == nullptr) return false;
-  const std::string_view key = Entry::unpack(slot->entry).key;
+  // Approximate LRU: the oldest of a few, whose ages are read without touching an entry.
+  constexpr int kSamples = 10;
+  const Slot* oldest = store_.sample(stamp_);
+  if (oldest == nullptr) return false;
+  for (int i = 1; i < kSamples; ++i) {
+    const Slot* other = store_.sample(stamp_);
+    if (stamp_ - other->used_at > stamp_ - oldest->used_at) oldest = other;
+  }
+  const std::string_view key = Entry::unpack(oldest->entry).key;
   erase(hash_key(key, seed), key);
   return true;
 }

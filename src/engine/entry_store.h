@@ -107,13 +107,13 @@ class EntryStore {
   Slot* find_slot(Hash hash, std::string_view key) const;
   /// Makes `entry`, or nothing, the key's entry, and returns what was.
   char* exchange(Hash hash, std::string_view key, char* entry, uint32_t stamp);
-  const Slot* least_recent_of_sample(uint32_t now);
+  const Slot* sample(uint32_t now);
 
   std::array<Shard, kShards> shards_;
   uint64_t size_ = 0;
   uint64_t heap_bytes_ = 0;
   uint64_t index_bytes_ = 0;
-  uint64_t dice_ = 0;
+  uint64_t rolls_ = 0;
   mutable std::atomic<uint32_t> clock_{0};
 };
 

@@ -80,7 +80,6 @@ void LocalCache::put(std::span<const Put> puts) {
 /// Returns false, with nothing changed, if the guard has no room for `new_keys` more.
 bool LocalCache::try_put(std::span<const Entry> entries, Hashes hashes, size_t& new_keys) {
   const uint64_t held = keys_held();
-  const uint64_t most_bytes = bytes() + environment_.memory.available();
   EntryStore::Edit edit(store_);
   std::vector<Hash> fresh;
   fresh.reserve(entries.size());
@@ -89,7 +88,7 @@ bool LocalCache::try_put(std::span<const Entry> entries, Hashes hashes, size_t& 
   });
   new_keys = fresh.size();
   if (settings_.max_bytes != 0) {
-    evict(edit, settings_.max_bytes, most_bytes);
+    evict(edit, settings_.max_bytes, memory_ceiling());
     if (store_.content_bytes() > settings_.max_bytes) {
       throw Error(Fault::NoRoom, "the entries alone take {}, and max_bytes is {}; raise max_bytes",
                   format_size(store_.content_bytes()), format_size(settings_.max_bytes));

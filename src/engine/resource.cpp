@@ -149,6 +149,12 @@ void Resource::charge(uint64_t bytes) {
   settle(bytes);
 }
 
+uint64_t Resource::memory_ceiling() const {
+  const Budget& budget = environment_.memory;
+  const uint64_t others = budget.used() - memory_.bytes() + kOverhead;
+  return budget.limit() - std::min(budget.limit(), others);
+}
+
 void Resource::count(const FpMeter::Counts& evidence) const {
   count(Event::FalsePositive, evidence.false_positives);
   count(Event::TrueNegative, evidence.true_negatives);

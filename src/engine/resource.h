@@ -120,6 +120,8 @@ class Resource {
   void settle(uint64_t bytes);
   /// The same, but throws if that is more than the budget has.
   void charge(uint64_t bytes);
+  /// The most that `charge` would accept now.
+  uint64_t memory_ceiling() const;
 
   template <class Number>
   void count(Event event, Number times) const {

@@ -135,7 +135,7 @@ std::optional<uint64_t> ScatteredTable<kCellBits>::count() const {
   const double load = -std::log1p(-fill());
   const double keys = cells * load / shape().k;
   const double deviation = std::sqrt(std::max(0.0, cells * (std::expm1(load) - load))) / shape().k;
-  if (static_cast<double>(adds) <= keys + 5 * deviation + 0.5) return adds;
+  if (static_cast<double>(adds) <= keys + 3 * deviation) return adds;
   return static_cast<uint64_t>(std::max(1.0, std::round(keys)));
 }
 

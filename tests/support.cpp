@@ -1,0 +1,157 @@
+#include "support.h"
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <numeric>
+
+#include "base/log.h"
+#include "storage/exporter.h"
+#include "storage/loader.h"
+
+namespace bloomgauge {
+
+Strings numbered(std::string_view prefix, uint64_t start, uint64_t count) {
+  Strings keys;
+  keys.reserve(count);
+  for (uint64_t i = start; i < start + count; ++i) keys.push_back(fmt::format("{}{}", prefix, i));
+  return keys;
+}
+
+std::vector<std::string_view> views_of(const Strings& strings) {
+  return {strings.begin(), strings.end()};
+}
+
+std::vector<Hash> random_hashes(uint64_t start, uint64_t count) {
+  std::vector<Hash> hashes;
+  hashes.reserve(count);
+  for (uint64_t i = start; i < start + count; ++i) {
+    hashes.push_back(hash_key({reinterpret_cast<const char*>(&i), sizeof i}, kDefaultSeed));
+  }
+  return hashes;
+}
+
+std::string refusal(Fault fault, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.fault(), fault) << error.what();
+    return error.what();
+  }
+  ADD_FAILURE() << "nothing was refused";
+  return "";
+}
+
+testing::AssertionResult mentions(const std::string& text, std::string_view words) {
+  if (text.find(words) != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "no '" << words << "' in: " << text;
+}
+
+testing::AssertionResult within_rate(uint64_t hits, uint64_t trials, double rate) {
+  const double expected = rate * static_cast<double>(trials);
+  if (static_cast<double>(hits) <= expected + 5 * std::sqrt(expected) + 2)
+    return testing::AssertionSuccess();
+  return testing::AssertionFailure() << hits << " in " << trials << " is over a rate of " << rate;
+}
+
+Answers add(Filter& filter, const Strings& keys) { return filter.add({views_of(keys)}); }
+
+Answers check(Filter& filter, const Strings& keys) { return filter.check({views_of(keys)}); }
+
+uint64_t count_seen(const Answers& answers) {
+  return std::accumulate(answers.begin(), answers.end(), uint64_t{0});
+}
+
+void put(Cache& cache, const Strings& keys, std::string_view value, Millis ttl) {
+  std::vector<Put> puts;
+  for (const std::string& key : keys) puts.push_back({key, value, ttl});
+  cache.put(puts);
+}
+
+Strings get(Cache& cache, const Strings& keys) {
+  Strings results;
+  cache.get(views_of(keys), [&](Outcome outcome, std::string_view value) {
+    results.push_back(outcome == Outcome::Hit ? "HIT " + std::string(value)
+                                              : std::string(name_of(outcome)));
+  });
+  return results;
+}
+
+std::string export_bytes(const std::shared_ptr<Resource>& resource) {
+  Budget buffers(kGiB);
+  std::string bytes;
+  for (Exporter exporter(resource, buffers); exporter.read(bytes);) {
+  }
+  return bytes;
+}
+
+uint64_t model_runs() {
+  const char* runs = std::getenv("BLOOMGAUGE_MODEL_RUNS");
+  return runs != nullptr ? std::stoull(runs) : 6;
+}
+
+TemporaryDirectory::TemporaryDirectory() : path_(testing::TempDir() + "bloomgauge-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error(system_error_text());
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+Rig::Rig(Storage storage, uint64_t memory_limit) : memory(memory_limit), storage_(storage) {
+  log::set_lowest_level(log::Level::Off);
+  start();
+}
+
+void Rig::start() {
+  const bool stored = storage_ == Storage::Disk;
+  if (stored)
+    disk = std::make_unique<DataDirectory>(DataDirectory::Options{directory.path()}, clock);
+  skips = std::make_unique<SkipLog>(stored ? directory.path() + "/skips" : "", 4 * kMiB);
+  registry = std::make_unique<Registry>(Environment{clock, memory, skips.get()}, disk.get());
+  if (stored) disk->load(*registry);
+}
+
+void Rig::restart(const std::function<void()>& while_stopped) {
+  for (const auto& resource : registry->list()) resource->save_tallies();
+  disk.reset();
+  registry.reset();
+  skips.reset();
+  if (while_stopped) while_stopped();
+  start();
+}
+
+std::shared_ptr<Filter> Rig::filter(const Settings& settings) {
+  registry->create("f", settings, Registry::IfPresent::Reset);
+  return filter();
+}
+
+std::shared_ptr<Filter> Rig::filter() const {
+  const auto resource = registry->find("f", Type::Filter);
+  resource->require_available();
+  return std::static_pointer_cast<Filter>(resource);
+}
+
+std::shared_ptr<Cache> Rig::cache(Settings settings) {
+  settings.type = Type::Cache;
+  registry->create("c", settings, Registry::IfPresent::Reset);
+  return cache();
+}
+
+std::shared_ptr<Cache> Rig::cache() const {
+  const auto resource = registry->find("c", Type::Cache);
+  resource->require_available();
+  return std::static_pointer_cast<Cache>(resource);
+}
+
+std::shared_ptr<Resource> Rig::load(std::string_view bytes, const std::string& name) {
+  Budget buffers(kGiB);
+  Loader loader(
+      Loader::Source::DataFile,
+      [&](const Settings& settings) { return registry->make(name, settings); }, buffers);
+  loader.feed(bytes);
+  return loader.finish();
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+#include "engine/cache.h"
+#include "engine/filter.h"
+#include "engine/registry.h"
+#include "storage/data_directory.h"
+#include "storage/skip_log.h"
+
+namespace bloomgauge {
+
+using Strings = std::vector<std::string>;
+
+/// prefix0, prefix1, ... from `start`.
+Strings numbered(std::string_view prefix, uint64_t start, uint64_t count);
+std::vector<std::string_view> views_of(const Strings& strings);
+/// Uniform hashes without the keys. Different ranges give different hashes.
+std::vector<Hash> random_hashes(uint64_t start, uint64_t count);
+
+/// The message of the Error that `action` throws with that fault. Anything else fails the test.
+std::string refusal(Fault fault, const std::function<void()>& action);
+testing::AssertionResult mentions(const std::string& text, std::string_view words);
+/// Whether `hits` in `trials` could come from a rate of at most `rate`, to five deviations.
+testing::AssertionResult within_rate(uint64_t hits, uint64_t trials, double rate);
+
+Answers add(Filter& filter, const Strings& keys);
+Answers check(Filter& filter, const Strings& keys);
+uint64_t count_seen(const Answers& answers);
+void put(Cache& cache, const Strings& keys, std::string_view value, Millis ttl = 0);
+/// "HIT value", "BLOOM_MISS" or "MISS_BLOOM_FP" for each key.
+Strings get(Cache& cache, const Strings& keys);
+
+std::string export_bytes(const std::shared_ptr<Resource>& resource);
+
+/// Seeds for each model test: BLOOMGAUGE_MODEL_RUNS, or few enough to be quick.
+uint64_t model_runs();
+
+class FakeClock final : public Clock {
+ public:
+  Millis now() const override { return time_; }
+  void advance(Millis by) { time_ += by; }
+
+ private:
+  std::atomic<Millis> time_{1'800'000'000'000};
+};
+
+/// A journal that can be made to fail, as a full disk does.
+class FlakyJournal final : public Journal {
+ public:
+  void append(std::string_view /*record*/) override {
+    if (failing) throw Error(Fault::NoRoom, "the disk is full");
+  }
+  bool syncs_each_write() const override { return false; }
+  void sync() override {}
+
+  bool failing = false;
+};
+
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+/// The engine as the server wires it, with a clock that the test moves.
+class Rig {
+ public:
+  enum class Storage { None, Disk };
+
+  explicit Rig(Storage storage = Storage::None, uint64_t memory_limit = 4 * kGiB);
+
+  /// Each is named "f" or "c". With settings it is made afresh.
+  std::shared_ptr<Filter> filter(const Settings& settings);
+  std::shared_ptr<Filter> filter() const;
+  std::shared_ptr<Cache> cache(Settings settings);
+  std::shared_ptr<Cache> cache() const;
+
+  /// Loads the byte format, without listing the result.
+  std::shared_ptr<Resource> load(std::string_view bytes, const std::string& name = "f");
+  /// `while_stopped` may tamper with the files.
+  void restart(const std::function<void()>& while_stopped = {});
+
+  FakeClock clock;
+  Budget memory;
+  TemporaryDirectory directory;
+  std::unique_ptr<SkipLog> skips;
+  std::unique_ptr<DataDirectory> disk;
+  std::unique_ptr<Registry> registry;
+
+ private:
+  void start();
+
+  Storage storage_;
+};
+
+}  // namespace bloomgauge
