@@ -29,12 +29,12 @@ def require_program(name):
     return path
 
 
-def wait_until(condition, what, seconds=30):
+def wait_until(condition, what, seconds=30, pause=0.01):
     """Returns the condition's first true value. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 
@@ -96,7 +96,9 @@ class Metrics:
     def get(self, name, **labels):
         """The one sample of bloomgauge_NAME, or of a process_ name, with those labels, or None."""
         full_name = name if name.startswith("process_") else f"bloomgauge_{name}"
-        found = [v for n, have, v in self.samples if n == full_name and labels.items() <= have.items()]
+        found = [
+            v for n, have, v in self.samples if n == full_name and labels.items() <= have.items()
+        ]
         assert len(found) <= 1, f"{name} {labels} is ambiguous"
         return found[0] if found else None
 
@@ -120,10 +122,17 @@ class Server:
         with open(self.folder / "log", "w") as log:
             self.process = subprocess.Popen(
                 [*self.wrapper, BINARY, *listen, *self.flags],
-                cwd=self.folder, stderr=log, env=os.environ | self.env)
-        wait_until(lambda: self._has_logged("ready" if wait_ready else "listening"), "start-up", 120)
+                cwd=self.folder,
+                stderr=log,
+                env=os.environ | self.env,
+            )
+        wait_until(
+            lambda: self._has_logged("ready" if wait_ready else "listening"), "start-up", 120
+        )
         self.addresses = [event["address"] for event in self.events("listening")]
-        self.port = int(next(a for a in self.addresses if not a.startswith("unix:")).rsplit(":")[-1])
+        self.port = int(
+            next(a for a in self.addresses if not a.startswith("unix:")).rsplit(":")[-1]
+        )
         self.url = f"http://127.0.0.1:{self.port}"
         return self
 
@@ -233,4 +242,6 @@ class Named:
         return self.post(action, lines).ok().body.count(b"1")
 
     def commands(self, *lines):
-        return self.post("commands", "".join(f"{line}\n" for line in lines)).ok().text.split("\n")[:-1]
+        return (
+            self.post("commands", "".join(f"{line}\n" for line in lines)).ok().text.split("\n")[:-1]
+        )
