@@ -46,20 +46,34 @@ RequestWriter::RequestWriter(Form form, std::string_view stems, bool numbered)
 }
 
 std::string_view RequestWriter::write(std::span<const uint64_t> keys) {
+  if (size_ != 0 && numbered_ && starts_.size() == 2) {
+    renumber(keys);
+  } else {
+    lay_out(keys);
+  }
+  return {request_.data(), size_};
+}
+
+void RequestWriter::renumber(std::span<const uint64_t> keys) {
+  const size_t item_size = openings_.size() + kNumberSize + closing_.size();
+  char* first = &request_[form_.head.size() + openings_.size()];
+  for (size_t i = 0; i < keys.size(); ++i) put_number(first + i * item_size, keys[i]);
+}
+
+void RequestWriter::lay_out(std::span<const uint64_t> keys) {
   request_.resize(form_.head.size() + form_.tail.size() +
                   keys.size() * (longest_opening_ + kNumberSize + closing_.size()));
   const auto stems = static_cast<uint32_t>(starts_.size() - 1);
   char* out = put(request_.data(), form_.head);
   for (const uint64_t key : keys) {
-    const uint32_t stem = stems == 1 ? 0 : static_cast<uint32_t>(key) % stems;
+    const uint32_t stem = static_cast<uint32_t>(key) % stems;
     out = put(out, {&openings_[starts_[stem]], starts_[stem + 1] - starts_[stem]});
     if (numbered_) out = put_number(out, key);
     out = put(out, closing_);
   }
-  const size_t size = put(out - form_.separator.size(), form_.tail) - request_.data();
+  size_ = put(out - form_.separator.size(), form_.tail) - request_.data();
   if (length_at_ != std::string::npos)
-    fmt::format_to_n(&request_[length_at_], kLength.size(), "{:08}", size - body_at_);
-  return {request_.data(), size};
+    fmt::format_to_n(&request_[length_at_], kLength.size(), "{:08}", size_ - body_at_);
 }
 
 }  // namespace bloomgauge::bench

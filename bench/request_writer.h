@@ -16,16 +16,20 @@ struct Form {
   std::string tail;
 };
 
-/// Writes requests at the cost of a few copies a key. Key number i is line i of `stems`, counted
-/// round and round, and then, if `numbered`, eight characters that spell i.
+/// Writes requests at the cost of one store a key, or a few copies if there are many stems. Key
+/// number i is line i of `stems`, counted round and round, and then, if `numbered`, eight
+/// characters that spell i.
 class RequestWriter {
  public:
   RequestWriter(Form form, std::string_view stems, bool numbered);
 
-  /// Valid until the next call.
+  /// Valid until the next call, which must have as many keys.
   std::string_view write(std::span<const uint64_t> keys);
 
  private:
+  void lay_out(std::span<const uint64_t> keys);
+  void renumber(std::span<const uint64_t> keys);
+
   Form form_;
   bool numbered_;
   std::string openings_;          // For each stem, its item up to the end of the stem.
@@ -35,6 +39,7 @@ class RequestWriter {
   size_t length_at_;
   size_t body_at_;
   std::string request_;
+  size_t size_ = 0;  // Of the request, which is 0 until there is one.
 };
 
 }  // namespace bloomgauge::bench
