@@ -28,11 +28,16 @@ std::string_view remedy(const Status& status, bool over_target) {
 Assessment assess(const Status& status) {
   if (!status.unavailable.empty()) return {Health::Critical, status.unavailable + "."};
   const double target = status.target_fp_rate.value_or(1);
+  if (!status.refusal.empty()) {
+    return {Health::Critical, fmt::format("It is refusing writes: {}.", status.refusal)};
+  }
+  // Stale keys only cost a cache lookups, so they alone are never critical.
+  const Health overfull =
+      status.cache && status.cache->entries < status.capacity ? Health::Warning : Health::Critical;
   if (status.estimated_fp_rate > target) {
-    return {Health::Critical,
-            fmt::format("Its false-positive rate is {} against a target of {}: {}.",
-                        format_percent(*status.estimated_fp_rate), format_percent(target),
-                        remedy(status, true))};
+    return {overfull, fmt::format("Its false-positive rate is {} against a target of {}: {}.",
+                                  format_percent(*status.estimated_fp_rate), format_percent(target),
+                                  remedy(status, true))};
   }
   // Twice the interval's lower arm is about four standard deviations: chance alone stays quiet.
   if (status.measured && 2 * status.measured->low - status.measured->rate > target &&
@@ -43,11 +48,8 @@ Assessment assess(const Status& status) {
                         status.source == "local" ? "recreate it with seed \"random\""
                                                  : remedy(status, true))};
   }
-  if (!status.refusal.empty()) {
-    return {Health::Critical, fmt::format("It is refusing writes: {}.", status.refusal)};
-  }
   if (!status.settings.makes_room() && status.saturation() >= kNearlyFull) {
-    return {status.saturation() >= 1 ? Health::Critical : Health::Warning,
+    return {status.saturation() >= 1 ? overfull : Health::Warning,
             fmt::format("It is {} full and cannot make room by itself: {}.",
                         format_percent(status.saturation()), remedy(status, false))};
   }

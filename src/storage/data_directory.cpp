@@ -184,8 +184,9 @@ bool DataDirectory::sync_all() {
   for (const Stored& stored : all) {
     try {
       stored.file->sync();
+      stored.file->probe();
     } catch (const Error&) {
-      synced = false;  // The file has logged and counted it, and now asks to be compacted.
+      synced = false;  // The file has logged and counted it, and may ask to be compacted.
     }
   }
   return synced;

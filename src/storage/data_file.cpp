@@ -67,6 +67,7 @@ std::shared_ptr<File> DataFile::let_go() {
 
 void DataFile::append(std::string_view record) {
   const std::lock_guard lock(mutex_);
+  if (closed_) return;
   try {
     if (unsound_) throw Error(Fault::NoRoom, "an earlier sync of {} failed", path_);
     size_ = append_record(*open(), size_, record);
@@ -84,6 +85,10 @@ void DataFile::append(std::string_view record) {
     append_failed_ = false;
     log::info("journal_recovered", {{"path", path_}});
   }
+}
+
+void DataFile::probe() {
+  if (append_failed_ && !unsound_) append("");
 }
 
 void DataFile::begin_sync() {

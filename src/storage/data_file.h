@@ -51,6 +51,8 @@ class DataFile final : public Journal {
   bool syncs_each_write() const override { return context_.sync_each_write; }
   /// Callers that arrive during one sync share the next.
   void sync() override;
+  /// After a failed append, tries an empty one, so that an idle file does not stay failing.
+  void probe();
   /// Starts the disk on what `sync` will wait for, so that many files' syncs overlap.
   void begin_sync();
 
