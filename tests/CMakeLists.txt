@@ -8,3 +8,7 @@ target_include_directories(bloomgauge_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(bloomgauge_tests PRIVATE TESTS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(bloomgauge_tests PRIVATE bloomgauge_cli GTest::gtest_main)
 gtest_discover_tests(bloomgauge_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+if(BLOOMGAUGE_SANITIZE MATCHES fuzzer)
+  add_subdirectory(fuzz)
+endif()
