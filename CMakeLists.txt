@@ -35,8 +35,7 @@ endif()
 
 add_subdirectory(src)
 
-include(GNUInstallDirs)
-install(TARGETS bloomgauge)
+include(deploy/packaging.cmake)
 
 if(BLOOMGAUGE_TESTS)
   enable_testing()

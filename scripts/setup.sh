@@ -10,10 +10,11 @@ build_packages=(
   libcli11-dev libcpp-httplib-dev libfmt-dev libsimdjson-dev libssl-dev libxxhash-dev
   nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
+deb_packages=(dpkg-dev file) # CPack finds the package's dependencies with these.
 test_packages=(
   libgtest-dev libbenchmark-dev
   python3-pytest python3-pytest-xdist python3-yaml
-  jq openssl redis-tools wamerican-insane
+  jq openssl redis-tools systemd wamerican-insane
   libb64-0d libevent-2.1-7 libhiredis0.14 libjansson4 # For Webdis.
 )
 
@@ -61,8 +62,26 @@ unpack_servers() {
   done
 }
 
+# For test-only programs that Debian lacks.
+install_from_conda_forge() {
+  local package missing=() action=create
+  for package in "$@"; do
+    compgen -G "$tools/conda/conda-meta/$package-[0-9]*.json" >/dev/null || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "No micromamba, so tests that need these are skipped unless on PATH: ${missing[*]}" >&2
+    return
+  fi
+  echo "Installing from conda-forge into .tools: ${missing[*]}" >&2
+  [ ! -d "$tools/conda/conda-meta" ] || action=install
+  micromamba "$action" --yes --quiet --prefix "$tools/conda" \
+    --override-channels --channel conda-forge "${missing[@]}" >&2
+}
+
 set_up_tests() {
-  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  install_packages "${build_packages[@]}" "${deb_packages[@]}" "${test_packages[@]}"
+  install_from_conda_forge docker-compose kubernetes-helm
   unpack_servers prometheus prometheus-alertmanager webdis
   # Debian's server is this program under another name.
   mkdir -p "$tools/bin"
