@@ -1,0 +1,19 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- $rules := .Files.Get "files/rules.yml" | fromYaml }}
+{{- $groups := required "files/rules.yml must lead to alerts/rules.yml; copy the chart with cp -rL or helm package" $rules.groups }}
+{{- with $base := .Values.prometheusRule.runbookBaseUrl }}
+  {{- range $group := $groups }}
+    {{- range $rule := $group.rules }}
+      {{- with $rule.annotations }}
+        {{- $_ := set . "runbook_url" (print (trimSuffix "/" $base) "/" .runbook_url) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "bloomgauge.metadata" (dict "root" . "labels" .Values.prometheusRule.labels) }}
+spec:
+  groups:
+    {{- toYaml $groups | nindent 4 }}
+{{- end }}
