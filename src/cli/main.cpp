@@ -3,8 +3,10 @@
 #include "base/version.h"
 #include "cli/config.h"
 #include "cli/inspect.h"
+#include "cli/load.h"
 #include "cli/plan.h"
 #include "cli/serve.h"
+#include "cli/status.h"
 
 namespace bloomgauge {
 namespace {
@@ -54,6 +56,34 @@ void add_serve(CLI::App& app, ServeOptions& options) {
   command.callback([&] { serve(options); });
 }
 
+void add_client_options(CLI::App& command, ClientOptions& options) {
+  const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
+    with_variable(command.add_option(name, value, help))->type_name(type)->capture_default_str();
+  };
+  option("--server", options.server, "ADDR", "HOST:PORT, an http:// or https:// URL, or unix:PATH");
+  option("--token-file", options.token_file, "FILE", "Send the bearer token in this file");
+  option("--ca-file", options.ca_file, "FILE", "Trust these PEM certificates, not the system's");
+  option("--timeout", options.timeout, "DURATION", "The longest wait for the server");
+}
+
+void add_status(CLI::App& app, StatusOptions& options, int& exit_code) {
+  CLI::App& command = *app.add_subcommand(
+      "status", "Show a server's health; exit 0 ok, 1 warning, 2 critical, 3 unreachable");
+  add_client_options(command, options.client);
+  with_variable(command.add_option("--fail-on", options.fail_on, "Exit 1 from this on, else 0"))
+      ->check(CLI::IsMember(std::vector<std::string>(kFindings.begin() + 1, kFindings.end())));
+  command.callback([&] { exit_code = print_status(options); });
+}
+
+void add_load(CLI::App& app, LoadOptions& options) {
+  CLI::App& command = *app.add_subcommand("load", "Add a file's lines to a filter, as keys");
+  command.add_option("file", options.path, "FILE, or - for standard input")->required();
+  with_variable(command.add_option("--filter", options.filter, "The filter's name"))->required();
+  add_client_options(command, options.client);
+  with_variable(command.add_option("--retries", options.retries, "After a 503 (default 5)"));
+  command.callback([&] { load(options); });
+}
+
 void add_plan(CLI::App& app, PlanOptions& options) {
   CLI::App& command =
       *app.add_subcommand("plan", "Choose a structure, and see its memory and its rate under load");
@@ -88,10 +118,14 @@ int run(std::vector<std::string> arguments) {
   app.set_help_all_flag("-h,--help", "Print this help");
   app.require_subcommand(0, 1);
   ServeOptions serve_options;
+  StatusOptions status_options;
+  LoadOptions load_options;
   PlanOptions plan_options;
   std::string path;
   int exit_code = EXIT_SUCCESS;
   add_serve(app, serve_options);
+  add_status(app, status_options, exit_code);
+  add_load(app, load_options);
   add_plan(app, plan_options);
   add_inspect(app, path, exit_code);
   add_check_config(app, path);
@@ -104,7 +138,8 @@ int run(std::vector<std::string> arguments) {
     std::reverse(arguments.begin(), arguments.end());  // As CLI11 takes them.
     app.parse(arguments);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (app.exit(error) == 0) return EXIT_SUCCESS;
+    return first == "status" ? kUnreachable : EXIT_FAILURE;  // There, 1 would mean a warning.
   }
   return exit_code;
 }

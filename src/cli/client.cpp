@@ -1,0 +1,112 @@
+#include "cli/client.h"
+
+#include <httplib.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <regex>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "http/access.h"
+
+namespace bloomgauge {
+namespace {
+
+/// The library takes any text that it cannot parse for a host's name, so the form is checked here.
+std::unique_ptr<httplib::Client> client_for(const ClientOptions& options) {
+  const std::string& server = options.server;
+  if (server.starts_with("unix:")) {
+    auto client = std::make_unique<httplib::Client>(server.substr(5), 80);
+    client->set_address_family(AF_UNIX);
+    return client;
+  }
+  const std::regex form(R"((https?://)?(\[([0-9a-fA-F:.]+)\]|[\w.-]{1,253})(?::(\d{1,5}))?/?)");
+  std::smatch parts;
+  const bool fits = std::regex_match(server, parts, form);
+  const bool is_tls = parts[1] == "https://";
+  const std::string usual_port = is_tls ? "443" : parts[1].matched ? "80" : "";
+  const auto port = parse_number<uint16_t>(parts[4].matched ? parts.str(4) : usual_port);
+  if (!fits || !port) {
+    // Not echoed, since a URL may hold a password.
+    throw Error(Fault::Invalid,
+                "--server must be HOST:PORT, http://HOST:PORT, https://HOST:PORT or unix:PATH");
+  }
+  if (!is_tls && !options.ca_file.empty())
+    throw Error(Fault::Invalid, "--ca-file needs a --server that starts with https://");
+  auto client =
+      is_tls ? std::make_unique<httplib::Client>(fmt::format("https://{}:{}", parts.str(2), *port))
+             : std::make_unique<httplib::Client>(parts.str(parts[3].matched ? 3 : 2), *port);
+  if (!options.ca_file.empty()) client->set_ca_cert_path(options.ca_file.c_str());
+  client->set_tcp_nodelay(true);
+  return client;
+}
+
+Error failure(httplib::Error error, const std::string& server) {
+  switch (error) {
+    case httplib::Error::Connection:
+    case httplib::Error::ConnectionTimeout:
+      return {Fault::Invalid, "cannot connect to {}; start bloomgauge there, or give --server",
+              server};
+    case httplib::Error::SSLConnection:
+      return {Fault::Invalid, "the TLS handshake with {} failed; does it serve plain http?",
+              server};
+    case httplib::Error::SSLLoadingCerts:
+      return {Fault::Invalid, "--ca-file must name a readable file of PEM certificates"};
+    case httplib::Error::Read:
+    case httplib::Error::Write:
+      return {Fault::TimedOut,
+              "{} did not reply: it stopped, passed --timeout, or expects https://", server};
+    default:
+      break;
+  }
+  // By name, because which of these exist depends on the library's version.
+  const std::string reason = httplib::to_string(error);
+  if (reason.find("erification") == std::string::npos)
+    return {Fault::TimedOut, "the request to {} failed: {}", server, reason};
+  return {Fault::Invalid,
+          "the certificate of {} is not trusted, or is for another name; give its issuer's with "
+          "--ca-file",
+          server};
+}
+
+std::string body_of(httplib::Result result, const std::string& server) {
+  if (!result) throw failure(result.error(), server);
+  if (result->status == 200) return std::move(result->body);
+  const auto problem = nlohmann::json::parse(result->body, nullptr, /*allow_exceptions=*/false);
+  std::string detail = problem.contains("detail") && problem["detail"].is_string()
+                           ? problem["detail"].get<std::string>()
+                           : quote(result->body);
+  if (result->status == 401) detail = "it needs the right token; give --token-file";
+  throw Error(result->status == 503 ? Fault::Unavailable : Fault::Invalid, "{} answered {}: {}",
+              server, result->status, printable(detail));
+}
+
+}  // namespace
+
+Client::Client(const ClientOptions& options) : server_(options.server), http_(client_for(options)) {
+  std::signal(SIGPIPE, SIG_IGN);  // The library writes to sockets that the server may have closed.
+  const std::chrono::milliseconds timeout(parse_duration(options.timeout, "--timeout"));
+  http_->set_connection_timeout(timeout);
+  http_->set_read_timeout(timeout);
+  http_->set_write_timeout(timeout);
+  http_->set_keep_alive(true);
+  if (!options.token_file.empty())
+    http_->set_bearer_token_auth(read_token_file(options.token_file));
+}
+
+Client::~Client() = default;
+
+std::string Client::get(const std::string& target) { return body_of(http_->Get(target), server_); }
+
+std::string Client::post_lines(const std::string& target, const std::string& lines) {
+  return body_of(http_->Post(target, lines, "text/plain"), server_);
+}
+
+std::string printable(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+  return text;
+}
+
+}  // namespace bloomgauge

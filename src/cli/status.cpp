@@ -1,0 +1,108 @@
+#include "cli/status.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace bloomgauge {
+namespace {
+
+using Fields = nlohmann::json;
+using Cells = std::vector<std::string>;
+
+struct Row {
+  int finding;
+  Cells cells;
+  std::string advice;
+};
+
+int finding_named(std::string_view name) {
+  return static_cast<int>(std::find(kFindings.begin(), kFindings.end() - 1, name) -
+                          kFindings.begin());
+}
+
+Row row_for(const Fields& status, const std::string& type) {
+  const auto cell = [&](const char* field, auto format) -> std::string {
+    return status.value(field, Fields()).is_null() ? "-" : format(status[field]);
+  };
+  const auto count = [](const Fields& number) { return number.dump(); };
+  const std::string health = status.at("health");
+  const std::string source = status.at("source");
+  std::string name = status.at("name");
+  if (source != "local") name += "@" + source;
+  return {finding_named(health),
+          {printable(name), type, printable(health),
+           cell("settings", [](const Fields& all) { return printable(all.at("when_full")); }),
+           cell("n", count), cell("capacity", count),
+           cell("saturation", [](double ratio) { return fmt::format("{:.0f}%", ratio * 100); }),
+           cell("target_fp_rate", format_percent), cell("estimated_fp_rate", format_percent),
+           cell("measured_fp_rate", format_percent), cell("memory_bytes", format_size)},
+          printable(status.at("advice"))};
+}
+
+std::vector<Row> read_rows(const ClientOptions& options) {
+  Client client(options);
+  std::vector<Row> rows;
+  try {
+    for (const std::string type : {"filter", "cache"}) {
+      const Fields list = Fields::parse(client.get("/v1/" + type + "s"));
+      for (const Fields& status : list.at(type + "s")) rows.push_back(row_for(status, type));
+    }
+  } catch (const Fields::exception&) {
+    throw Error(Fault::Invalid, "{} does not answer as bloomgauge does", options.server);
+  }
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const Row& left, const Row& right) { return left.finding > right.finding; });
+  return rows;
+}
+
+void print_table(const std::vector<Row>& rows) {
+  constexpr size_t kFirstNumber = 4;
+  std::vector<Cells> lines{{"NAME", "TYPE", "HEALTH", "WHEN_FULL", "KEYS", "CAPACITY", "FULL",
+                            "TARGET_FP", "ESTIMATED", "MEASURED", "MEMORY"}};
+  for (const Row& row : rows) lines.push_back(row.cells);
+  std::vector<size_t> widths(lines.front().size());
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], cells[i].size());
+  }
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) {
+      fmt::print(fmt::runtime(i < kFirstNumber ? "{:<{}}{}" : "{:>{}}{}"), cells[i], widths[i],
+                 i + 1 < cells.size() ? "  " : "\n");
+    }
+  }
+}
+
+/// Returns the worst finding.
+int report(const ClientOptions& options) {
+  std::vector<Row> rows;
+  try {
+    rows = read_rows(options);
+  } catch (const Error& error) {
+    fmt::print(stderr, "bloomgauge: {}\n", error.what());
+    return kUnreachable;
+  }
+  if (rows.empty()) {
+    fmt::print("{} is up, and has no filters or caches.\n", options.server);
+    return 0;
+  }
+  print_table(rows);
+  if (rows.front().finding != 0) fmt::print("\n");
+  for (const Row& row : rows) {
+    if (row.finding != 0) fmt::print("{}: {}\n", row.cells.front(), row.advice);
+  }
+  return rows.front().finding;
+}
+
+}  // namespace
+
+int print_status(const StatusOptions& options) {
+  const int finding = report(options.client);
+  if (options.fail_on.empty()) return finding;
+  return finding >= finding_named(options.fail_on) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+}  // namespace bloomgauge
