@@ -15,6 +15,7 @@ test_packages=(
   libgtest-dev libbenchmark-dev
   python3-pytest python3-pytest-xdist python3-yaml
   jq openssl redis-tools systemd wamerican-insane
+  chromium chromium-driver python3-selenium python3-jsonschema openapi-specification
   libb64-0d libevent-2.1-7 libhiredis0.14 libjansson4 # For Webdis.
 )
 

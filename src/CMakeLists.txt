@@ -28,5 +28,8 @@ add_layer(metrics bloomgauge_storage PkgConfig::prometheus)
 add_layer(http bloomgauge_metrics PkgConfig::httplib nlohmann_json::nlohmann_json ZLIB::ZLIB)
 add_layer(cli bloomgauge_http)
 
+include(http/assets.cmake)
+embed_assets(bloomgauge_http index.html page.css page.js openapi.json)
+
 add_executable(bloomgauge cli/main.cpp)
 target_link_libraries(bloomgauge PRIVATE bloomgauge_cli CLI11::CLI11)

@@ -147,7 +147,11 @@ void serve(const ServeOptions& options) {
                         {"max_connections", descriptors.connections},
                         {"threads", descriptors.threads}});
   }).detach();
-  const Periodic upkeep(kSecond, [&] { registry.maintain(); });
+  const Periodic upkeep(kSecond, [&] {
+    registry.maintain();
+    if (backend.history.is_due(clock.now()))
+      backend.history.record(clock.now(), backend.statuses());
+  });
 
   int signal = 0;
   sigwait(&stop_signals, &signal);

@@ -43,6 +43,11 @@ std::span<const Route> all_routes() {
       {"GET", "/v1/caches/{name}/export", Read, export_bytes},
       {"PUT", "/v1/caches/{name}/import", Write, import_bytes, "", true},
 
+      {"GET", "/v1/history", Read, history, "name source"},
+      {"GET", "/", Static, page},
+      {"GET", "/page.css", Static, page_style},
+      {"GET", "/page.js", Static, page_script},
+      {"GET", "/openapi.json", Static, openapi},
       {"GET", "/metrics", Scrape, metrics},
       {"GET", "/healthz", Probe, healthz},
       {"GET", "/readyz", Probe, readyz},

@@ -6,6 +6,7 @@
 #include "engine/registry.h"
 #include "http/access.h"
 #include "http/target.h"
+#include "metrics/history.h"
 #include "metrics/request_meter.h"
 #include "storage/data_directory.h"
 #include "storage/skip_log.h"
@@ -19,6 +20,7 @@ struct Backend {
   const DataDirectory* storage = nullptr;
   std::atomic<bool> ready{false};
   RequestMeter requests;
+  History history;
 
   /// Of every filter and cache, without waiting for any.
   std::vector<Status> statuses() const;
@@ -72,6 +74,9 @@ Handler add, check, remove, add_one, check_one, remove_one, rotate, skips;
 
 // cache_routes.cpp
 Handler get, put, invalidate, get_one, put_one, invalidate_one, rebuild, fill, stats, commands;
+
+// page_routes.cpp
+Handler page, page_style, page_script, openapi, history;
 
 // service_routes.cpp
 Handler metrics, healthz, readyz;

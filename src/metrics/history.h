@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/status.h"
+
+namespace bloomgauge {
+
+/// The last ten minutes of each filter's and cache's ratios, for the status page. It takes under
+/// 3 KiB for each, and is not stored. Thread-safe.
+class History {
+ public:
+  static constexpr Millis kInterval = 5 * kSecond;
+  static constexpr size_t kSamples = 120;
+
+  /// A ratio that was unknown is NaN.
+  struct Sample {
+    Millis time;
+    float saturation;
+    float target_fp_rate;
+    float estimated_fp_rate;
+    float measured_fp_rate;
+  };
+
+  /// Whether the interval that `now` is in has no sample yet.
+  bool is_due(Millis now) const;
+  /// Takes a sample of each, and forgets whatever is not among them.
+  void record(Millis now, std::span<const Status> statuses);
+  /// Oldest first.
+  std::vector<Sample> of(std::string_view source, std::string_view name) const;
+
+ private:
+  using SourceAndName = std::pair<std::string, std::string>;
+
+  mutable std::mutex mutex_;
+  Millis recorded_at_ = 0;
+  std::map<SourceAndName, std::vector<Sample>> samples_;
+};
+
+}  // namespace bloomgauge
