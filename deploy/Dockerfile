@@ -22,4 +22,6 @@ ENV BLOOMGAUGE_LISTEN=0.0.0.0:9470 \
     BLOOMGAUGE_DATA_DIR=/var/lib/bloomgauge/data
 VOLUME /var/lib/bloomgauge
 EXPOSE 9470 9471
+# Healthy means serving. A saturated filter is for the alerts: a restart would not cure it.
+HEALTHCHECK --start-period=5m CMD ["bloomgauge", "status", "--fail-on", "unreachable"]
 ENTRYPOINT ["bloomgauge"]

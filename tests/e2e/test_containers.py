@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from deployment import DEPLOY
-from harness import ROOT
+from deployment import DEPLOY, start_container
+from harness import ROOT, run_cli
 from monitoring import DASHBOARDS, RULES_FILE, run_tool
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -92,3 +92,22 @@ def test_secrets_are_made_once_and_kept_private(stack, make_secrets, tmp_path):
     assert len(set(secrets.values())) == len(secrets)
     assert (tmp_path / "secrets").stat().st_mode & 0o777 == 0o700
     assert make_secrets() == secrets
+
+
+def test_the_health_check_fails_for_a_stopped_server_but_not_a_saturated_filter(
+    stack, make_secrets, start, tmp_path
+):
+    token = make_secrets()["token"]
+    env = IMAGE_ENV | stack["services"]["bloomgauge"]["environment"]
+    server = start_container(start, tmp_path, env, {"/run/secrets/token": token})
+    server.get("/v1/filters").refused(401)
+    server.headers["Authorization"] = f"Bearer {token.strip()}"
+    full = server.filter("full", capacity=2, fp_rate=0.01, when_full="saturate")
+    full.add(*"abcdefgh")
+    assert full.status()["health"] == "critical"
+
+    _, *check = json.loads(re.search(r"^HEALTHCHECK .* CMD (.*)", DOCKERFILE, re.MULTILINE)[1])
+    env = server.env | {"BLOOMGAUGE_SERVER": server.url}
+    assert run_cli(*check, env=env).returncode == 0
+    server.stop()
+    assert run_cli(*check, env=env).returncode == 1
