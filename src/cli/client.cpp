@@ -37,7 +37,7 @@ std::unique_ptr<httplib::Client> client_for(const ClientOptions& options) {
   auto client =
       is_tls ? std::make_unique<httplib::Client>(fmt::format("https://{}:{}", parts.str(2), *port))
              : std::make_unique<httplib::Client>(parts.str(parts[3].matched ? 3 : 2), *port);
-  if (!options.ca_file.empty()) client->set_ca_cert_path(options.ca_file.c_str());
+  if (!options.ca_file.empty()) client->set_ca_cert_path(options.ca_file);
   client->set_tcp_nodelay(true);
   return client;
 }
