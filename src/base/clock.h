@@ -1,7 +1,7 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <limits>
 
 namespace bloomgauge {
@@ -26,9 +26,11 @@ class Clock {
 
 class SystemClock final : public Clock {
  public:
+  /// To the kernel's tick of a few milliseconds, which is many times cheaper to read.
   Millis now() const override {
-    const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
-    return std::chrono::duration_cast<std::chrono::milliseconds>(since_epoch).count();
+    timespec time{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &time);
+    return time.tv_sec * kSecond + time.tv_nsec / 1'000'000;
   }
 };
 

@@ -10,3 +10,14 @@
 #else
 #define BLOOMGAUGE_PER_CPU
 #endif
+
+namespace bloomgauge {
+
+/// Starts loading a cache line. GCC deletes a call to a function that does nothing but prefetch,
+/// unless something in it is volatile.
+inline void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
+
+}  // namespace bloomgauge

@@ -11,6 +11,7 @@ namespace bloomgauge {
 namespace {
 
 constexpr size_t kSmallestMapping = 256 * kKiB;
+constexpr size_t kLargestHugeAtOnce = 16 * kMiB;
 constexpr std::align_val_t kCacheLine{64};
 
 }  // namespace
@@ -22,7 +23,15 @@ Pages::Pages(size_t size) : size_(size) {
   }
   data_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (data_ == MAP_FAILED) throw std::bad_alloc();
-  madvise(data_, size, MADV_HUGEPAGE);
+  madvise(data_, size, size <= kLargestHugeAtOnce ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+void move_to_huge_pages(std::span<char> memory) {
+  if (memory.size() <= kLargestHugeAtOnce) return;
+  madvise(memory.data(), memory.size(), MADV_HUGEPAGE);
+  // Before Linux 6.1 this is refused, and the kernel gets round to it in its own time.
+  constexpr int kCollapse = 25;
+  madvise(memory.data(), memory.size(), kCollapse);
 }
 
 Pages::~Pages() {

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <utility>
 
 namespace bloomgauge {
 
-/// Zeroed memory, aligned to a cache line. A large one costs nothing until it is touched, uses
-/// huge pages where the system offers them, and goes straight back to the system.
+/// Zeroed memory, aligned to a cache line. A large one costs nothing until it is touched, and goes
+/// straight back to the system.
+///
+/// Huge pages make lookups faster, but the first batch into a large table would wait while all of
+/// them are cleared. So only a moderate one starts with them: see `move_to_huge_pages`.
 class Pages {
  public:
   Pages() = default;
@@ -24,10 +28,15 @@ class Pages {
     return static_cast<T*>(data_);
   }
   size_t size() const { return size_; }
+  std::span<char> span() const { return {data(), size_}; }
 
  private:
   void* data_ = nullptr;
   size_t size_ = 0;
 };
+
+/// Asks the system to back the span of a Pages with huge pages. It is slow, but changes no byte, so
+/// it needs no lock, and does no harm if the Pages has gone meanwhile.
+void move_to_huge_pages(std::span<char> memory);
 
 }  // namespace bloomgauge

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/cpu.h"
 #include "base/error.h"
 
@@ -15,6 +16,24 @@ namespace {
 
 bool needs_json_escape(char c) {
   return static_cast<unsigned char>(c) < 0x20 || c == '"' || c == '\\';
+}
+
+/// Bit i is set if byte i of 64 is LF.
+uint64_t line_end_bits(const char* bytes) {
+  using Sixteen [[gnu::vector_size(16)]] = char;
+  uint64_t bits = 0;
+  for (size_t at = 0; at < 64; at += 16) {
+    const Sixteen matches = load<Sixteen>(bytes + at) == '\n';
+#ifdef __x86_64__
+    bits |= static_cast<uint64_t>(__builtin_ia32_pmovmskb128(matches)) << at;
+#else  // A multiplication gathers one bit from each of eight bytes.
+    const auto halves = std::bit_cast<std::array<uint64_t, 2> >(matches);
+    for (size_t i = 0; i < 2; ++i) {
+      bits |= ((halves[i] & 0x8080808080808080) * 0x0002040810204081 >> 56) << (at + 8 * i);
+    }
+#endif
+  }
+  return bits;
 }
 
 const unsigned char* unsigned_bytes(std::string_view bytes) {
@@ -137,6 +156,27 @@ BLOOMGAUGE_PER_CPU size_t count_byte(std::string_view text, char byte) {
     total += count;
   }
   return total + static_cast<size_t>(std::count(text.begin(), text.end(), byte));
+}
+
+BLOOMGAUGE_PER_CPU size_t find_line_ends(std::string_view text, LineEnds& ends) {
+  size_t count = 0;
+  size_t at = 0;
+  for (; at + 64 <= text.size(); at += 64) {
+    uint64_t bits = line_end_bits(text.data() + at);
+    const size_t total = count + static_cast<size_t>(std::popcount(bits));
+    // Four at a time, some of them wasted, because a loop of the true length is mispredicted.
+    for (; count < total; count += 4) {
+      for (size_t i = 0; i < 4; ++i, bits &= bits - 1) {
+        ends[count + i] = static_cast<uint16_t>(at + static_cast<size_t>(std::countr_zero(bits)));
+      }
+    }
+    count = total;
+  }
+  for (; at < text.size(); ++at) {
+    ends[count] = static_cast<uint16_t>(at);
+    count += text[at] == '\n' ? 1 : 0;
+  }
+  return count;
 }
 
 std::string_view trim(std::string_view text) {

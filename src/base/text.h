@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,19 +44,37 @@ inline std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
+inline std::string_view without_cr(std::string_view line) {
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
 /// Takes one line, without its LF or CRLF.
 inline std::string_view take_line(std::string_view& text) {
-  std::string_view line = take_until(text, '\n');
-  if (!line.empty() && line.back() == '\r') line.remove_suffix(1);
-  return line;
+  return without_cr(take_until(text, '\n'));
 }
 
 size_t count_byte(std::string_view text, char byte);
 
-/// Calls `visit` with each line, as take_line would give them.
+constexpr size_t kLineSearchBytes = 4096;
+using LineEnds = std::array<uint16_t, kLineSearchBytes + 4>;
+/// Lists where the LFs are in at most kLineSearchBytes of text, and returns their number.
+size_t find_line_ends(std::string_view text, LineEnds& ends);
+
+/// Calls `visit` with each line, as take_line would give them, but faster when they are short.
 template <class Visit>
 void for_each_line(std::string_view text, Visit visit) {
-  while (!text.empty()) visit(take_line(text));
+  LineEnds ends;
+  size_t start = 0;
+  for (size_t at = 0; at < text.size(); at += kLineSearchBytes) {
+    const size_t count = find_line_ends(text.substr(at, kLineSearchBytes), ends);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t end = at + ends[i];
+      visit(without_cr({text.data() + start, end - start}));
+      start = end + 1;
+    }
+  }
+  if (start < text.size()) visit(without_cr(text.substr(start)));
 }
 
 /// The number that is the whole of `text`. An integer may be given a base.

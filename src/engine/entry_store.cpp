@@ -17,7 +17,7 @@ EntryStore::Slot* EntryStore::find_slot(Hash hash, std::string_view key) const {
 
 void EntryStore::prefetch_entry(Hash hash) const {
   if (const Slot* slot = shards_[shard_of(hash)].index.find(tag(hash))) {
-    for (const size_t offset : {0U, 64U, 127U}) __builtin_prefetch(slot->entry + offset);
+    for (const size_t offset : {0U, 64U, 127U}) prefetch_line(slot->entry + offset);
   }
 }
 
@@ -60,7 +60,7 @@ uint64_t EntryStore::list(size_t shard, uint64_t cursor, size_t count,
   cursor = shards_[shard].index.walk(cursor, count,
                                      [&](const Slot& slot) { packed.push_back(slot.entry); });
   for (size_t i = 0; i < packed.size(); ++i) {
-    if (i + kAhead < packed.size()) __builtin_prefetch(packed[i + kAhead]);
+    if (i + kAhead < packed.size()) prefetch_line(packed[i + kAhead]);
     entries.push_back(Entry::unpack(packed[i]));
   }
   return cursor;

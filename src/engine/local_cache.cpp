@@ -198,12 +198,15 @@ void LocalCache::do_upkeep() {
       effort += static_cast<int64_t>(sweep(sweep_hand_)) * 10;
     });
   }
+  std::span<char> ripe;
   for (bool rebuilding = true; rebuilding;) {
     write_unasked([&] {
       if (rebuild_) rebuild_shard();
       rebuilding = rebuild_.has_value();
+      if (!rebuilding) ripe = guard_->table().memory_ripe_for_huge_pages();
     });
   }
+  move_to_huge_pages(ripe);
 }
 
 void LocalCache::describe(Status& status) const {

@@ -272,6 +272,13 @@ void LocalFilter::do_upkeep() {
     replies_.expire(now());
     settle_memory();
   }
+  std::vector<std::span<char>> ripe;
+  std::shared_lock lock(lock_);
+  for (size_t place = 0; place < chain_.generations().size(); ++place) {
+    ripe.push_back(chain_.table(place).memory_ripe_for_huge_pages());
+  }
+  lock.unlock();
+  std::for_each(ripe.begin(), ripe.end(), move_to_huge_pages);
 }
 
 void LocalFilter::merge_with(const LocalFilter& target) {

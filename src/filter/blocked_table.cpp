@@ -8,11 +8,28 @@
 namespace bloomgauge {
 namespace {
 
+/// A block, and a byte for each of its words, as the compiler's portable vectors.
+using Words [[gnu::vector_size(kBlockBits / 8), gnu::may_alias]] = uint64_t;
+using Bytes [[gnu::vector_size(kBlockWords)]] = uint8_t;
+
+constexpr uint64_t kOneInEachByte = 0x0101010101010101;
+
 struct Place {
   uint64_t* block;
   uint64_t picks;  // Byte i picks the bit in word i.
 
-  uint64_t bit(uint64_t word) const { return (picks >> (8 * word)) & 63; }
+  Words& words() const { return *reinterpret_cast<Words*>(block); }
+  /// 1 in byte i if the bit of word i is not set.
+  uint64_t missing() const {
+    const Words bits = (picks >> Words{0, 8, 16, 24, 32, 40, 48, 56}) & 63;
+    return ~std::bit_cast<uint64_t>(__builtin_convertvector(words() >> bits, Bytes)) &
+           kOneInEachByte;
+  }
+  /// Flips the bits of the words that have 1 in their byte of `which`.
+  void flip(uint64_t which) const {
+    const Words shifts{0, 8, 16, 24, 32, 40, 48, 56};
+    words() ^= ((which >> shifts) & 1) << ((picks >> shifts) & 63);
+  }
 };
 
 class Locator {
@@ -31,21 +48,20 @@ class Locator {
   uint64_t offset_;
 };
 
-constexpr auto kFetch = [](const Place& place) { __builtin_prefetch(place.block); };
+constexpr auto kFetch = [](const Place& place) { prefetch_line(place.block); };
 
 uint64_t ones(uint64_t word) { return static_cast<uint64_t>(std::popcount(word)); }
 
-uint64_t passing(const uint64_t* block) {
+/// The choices of eight bits that pass a block, once it has the `added` ones too.
+uint64_t passing(const uint64_t* block, uint64_t added = 0) {
   uint64_t product = 1;
-  for (uint32_t i = 0; i < kBlockWords; ++i) product *= ones(block[i]);
+  for (uint32_t i = 0; i < kBlockWords; ++i) product *= ones(block[i]) + (added >> (8 * i) & 0xff);
   return product;
 }
 
 BLOOMGAUGE_PER_CPU void find_keys(Locator locate, Hashes keys, Marks marks, uint8_t mark) {
   pipeline(keys, marks, locate, kFetch, [marks, mark](size_t index, Place place) {
-    uint64_t present = 1;
-    for (uint64_t i = 0; i < kBlockWords; ++i) present &= place.block[i] >> place.bit(i);
-    marks[index] = static_cast<uint8_t>(present * mark);
+    marks[index] = static_cast<uint8_t>(static_cast<int>(place.missing() == 0) * mark);
     return true;
   });
 }
@@ -56,20 +72,16 @@ BLOOMGAUGE_PER_CPU Inserted insert_keys(Locator locate, Hashes keys, Marks marks
   BlockedTable::Totals totals = table_totals;
   size_t new_keys = 0;
   const size_t done = pipeline(keys, marks, locate, kFetch, [&](size_t index, Place place) {
-    std::array<uint64_t, kBlockWords> next;
-    Receipt changed_words = 0;
-    for (uint64_t i = 0; i < kBlockWords; ++i) {
-      next[i] = place.block[i] | uint64_t{1} << place.bit(i);
-      changed_words |= static_cast<uint64_t>(next[i] != place.block[i]) << i;
-    }
-    const Uint128 now_passing = totals.passing + (passing(next.data()) - passing(place.block));
-    const bool is_new = changed_words != 0;
+    const uint64_t missing = place.missing();
+    const Uint128 now_passing =
+        totals.passing + (passing(place.block, missing) - passing(place.block));
+    const bool is_new = missing != 0;
     if ((new_keys == most_new || now_passing > most_passing) && is_new) return false;
-    std::copy(next.begin(), next.end(), place.block);
-    totals = {now_passing, totals.bits_set + ones(changed_words)};
+    place.flip(missing);
+    totals = {now_passing, totals.bits_set + ones(missing)};
     new_keys += is_new ? 1 : 0;
     marks[index] = is_new ? 0 : 1;
-    receipts[index] = changed_words;
+    receipts[index] = missing;
     return true;
   });
   table_totals = totals;
@@ -100,7 +112,7 @@ Inserted BlockedTable::insert(Hashes keys, Marks marks, std::span<Receipt> recei
 void BlockedTable::undo(Hash key, Receipt receipt) {
   const Place place = Locator(words(), shape().salt)(key);
   totals_.passing -= passing(place.block);
-  for (uint32_t i = 0; i < kBlockWords; ++i) place.block[i] ^= (receipt >> i & 1) << place.bit(i);
+  place.flip(receipt);
   totals_.passing += passing(place.block);
   totals_.bits_set -= ones(receipt);
 }

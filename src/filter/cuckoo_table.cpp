@@ -46,8 +46,8 @@ inline CuckooTable::Place CuckooTable::locate(Hash key) const {
 
 inline void CuckooTable::fetch(const Place& place) const {
   for (const uint64_t bucket : {place.first, place.second}) {
-    __builtin_prefetch(slots_of(place.segment) + bucket * kBucketSlots * shape().k / 8);
-    __builtin_prefetch(slots_of(place.segment) + (bucket + 1) * kBucketSlots * shape().k / 8 + 7);
+    prefetch_line(slots_of(place.segment) + bucket * kBucketSlots * shape().k / 8);
+    prefetch_line(slots_of(place.segment) + (bucket + 1) * kBucketSlots * shape().k / 8 + 7);
   }
 }
 
@@ -117,7 +117,7 @@ void CuckooTable::add_extra(Segment& segment, const Extra& extra) {
 }
 
 void CuckooTable::find(Hashes keys, Marks marks, uint8_t mark) const {
-  pipeline<12>(
+  pipeline<16>(
       keys, marks, [this](Hash key) { return locate(key); },
       [this](const Place& place) { fetch(place); },
       [&](size_t index, const Place& place) {
@@ -148,7 +148,7 @@ Inserted CuckooTable::insert(Hashes keys, Marks marks, std::span<Receipt> receip
     receipts[index] = 1;
     return true;
   };
-  const size_t done = pipeline<12>(
+  const size_t done = pipeline<16>(
       keys, marks, [this](Hash key) { return locate(key); },
       [this](const Place& place) { fetch(place); }, add);
   return {done, new_keys};

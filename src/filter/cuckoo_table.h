@@ -47,6 +47,7 @@ class CuckooTable final : public Table {
     uint64_t slotless = 0;
   };
 
+  const Pages& pages() const override { return pages_; }
   char* slots_of(uint64_t segment) const { return pages_.data() + segment * segment_bytes_; }
   uint64_t get(uint64_t segment, uint64_t slot) const;
   void set(uint64_t segment, uint64_t slot, uint64_t fingerprint);

@@ -10,7 +10,8 @@ namespace {
 
 constexpr uint8_t kHighestRank = 64;
 
-double chance_to_pass(uint8_t rank) { return std::ldexp(1.0, -rank); }
+/// 2^-rank, written straight into the exponent.
+double chance_to_pass(uint8_t rank) { return std::bit_cast<double>((uint64_t{1023} - rank) << 52); }
 
 }  // namespace
 

@@ -9,7 +9,7 @@ inline ExactTable::Slot* ExactTable::find_slot(Slot wanted) const {
 }
 
 void ExactTable::find(Hashes keys, Marks marks, uint8_t mark) const {
-  pipeline(
+  pipeline<16>(
       keys, marks, slot_for, [this](Slot slot) { set_.prefetch(slot.key); },
       [&](size_t index, Slot slot) {
         marks[index] = find_slot(slot) != nullptr ? mark : 0;
@@ -30,7 +30,7 @@ Inserted ExactTable::insert(Hashes keys, Marks marks, std::span<Receipt> receipt
     receipts[index] = is_new ? 1 : 0;
     return true;
   };
-  const size_t done = pipeline(
+  const size_t done = pipeline<16>(
       keys, marks, slot_for, [this](Slot slot) { set_.prefetch(slot.key); }, add);
   return {done, new_keys};
 }

@@ -28,6 +28,7 @@ class ExactTable final : public Table {
     uint64_t high;
   };
 
+  const Pages& pages() const override { return set_.pages(); }
   static Slot slot_for(Hash key) { return {nonzero(key.low), key.high}; }
   Slot* find_slot(Slot wanted) const;
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include "base/cpu.h"
 #include "base/hash.h"
 #include "base/pages.h"
 
@@ -33,11 +34,16 @@ class FlatTable {
 
   size_t size() const { return size_; }
   size_t bytes() const { return pages_.size(); }
+  const Pages& pages() const { return pages_; }
   bool full() const { return bytes_for(size_ + 1) > bytes(); }
   /// Every slot, the empty ones too.
   std::span<Slot> slots() const { return {pages_.data<Slot>(), pages_.size() / sizeof(Slot)}; }
 
-  void prefetch(uint64_t key) const { __builtin_prefetch(slots().data() + home(key)); }
+  /// Two cache lines, since a search often runs on into the next.
+  void prefetch(uint64_t key) const {
+    prefetch_line(slots().data() + home(key));
+    prefetch_line(slots().data() + std::min(home(key) + 64 / sizeof(Slot), slots().size()));
+  }
 
   /// The first slot with this key that `matches` accepts, or null.
   template <class Matches>

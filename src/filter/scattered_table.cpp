@@ -30,15 +30,12 @@ void ScatteredTable<kCellBits>::find(Hashes keys, Marks marks, uint8_t mark) con
   std::array<uint32_t, kStep> passing;
   std::array<uint64_t, kStep> cells;
   for (size_t start = 0; start < keys.size(); start += kStep) {
-    size_t count = 0;
-    for (size_t i = start; i < std::min(keys.size(), start + kStep); ++i) {
-      passing[count] = static_cast<uint32_t>(i);
-      count += marks[i] == 0 ? 1 : 0;
-    }
+    size_t count =
+        list_unmarked(marks, start, std::min(keys.size(), start + kStep), passing.data());
     for (uint32_t probe = 0; probe < table.k && count != 0; ++probe) {
       for (size_t j = 0; j < count; ++j) {
         cells[j] = probe_cell(table, keys[passing[j]], probe);
-        __builtin_prefetch(&word(cells[j]));
+        prefetch_line(&word(cells[j]));
       }
       size_t kept = 0;
       for (size_t j = 0; j < count; ++j) {
@@ -61,7 +58,7 @@ Inserted ScatteredTable<kCellBits>::insert(Hashes keys, Marks marks, std::span<R
   size_t new_keys = 0;
   const auto fetch = [&](Hash key) {
     for (uint32_t i = 0; i < probes_to_fetch; ++i) {
-      __builtin_prefetch(&array[probe_cell(table, key, i) / kCellsPerWord]);
+      prefetch_line(&array[probe_cell(table, key, i) / kCellsPerWord]);
     }
   };
   const auto add = [&](size_t index, Hash key) {
@@ -90,7 +87,7 @@ Inserted ScatteredTable<kCellBits>::insert(Hashes keys, Marks marks, std::span<R
     receipts[index] = raised;
     return true;
   };
-  const size_t done = pipeline<6>(
+  const size_t done = pipeline<8>(
       keys, marks, [](Hash key) { return key; }, fetch, add);
   return {done, new_keys};
 }

@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "base/pages.h"
 #include "filter/shape.h"
 
 namespace bloomgauge {
@@ -68,13 +69,19 @@ class Table {
   /// Must follow the last `load`.
   virtual void recount() = 0;
 
+  /// Its memory, the first time that it is asked once most pages are in use; otherwise nothing.
+  std::span<char> memory_ripe_for_huge_pages();
+
   const Shape& shape() const { return shape_; }
   bool may_contain(Hash key) const;
   /// Inserts without a limit, and returns how many keys were new.
   size_t insert_all(Hashes keys);
 
  private:
+  virtual const Pages& pages() const = 0;
+
   Shape shape_;
+  bool has_ripened_ = false;
 };
 
 }  // namespace bloomgauge

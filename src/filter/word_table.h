@@ -26,6 +26,8 @@ class WordTable : public Table {
   std::span<uint64_t> words() const { return {pages_.data<uint64_t>(), pages_.size() / 8}; }
 
  private:
+  const Pages& pages() const override { return pages_; }
+
   Pages pages_;
 };
 

@@ -92,10 +92,12 @@ class Responder final : public Base {
   /// header about timeouts that are not its own. `set_framing` tells the client the truth.
   void process(httplib::Stream& stream) {
     bool closed = false;
-    if constexpr (requires { this->process_request(stream, true, closed, nullptr); }) {
-      this->process_request(stream, true, closed, nullptr);
+    // It adds the socket's addresses as headers, and every later search would pass over them.
+    const auto prepare = [](httplib::Request& request) { request.headers.clear(); };
+    if constexpr (requires { this->process_request(stream, true, closed, prepare); }) {
+      this->process_request(stream, true, closed, prepare);
     } else {  // From 0.18.
-      this->process_request(stream, "", 0, "", 0, true, closed, nullptr);
+      this->process_request(stream, "", 0, "", 0, true, closed, prepare);
     }
   }
 };
