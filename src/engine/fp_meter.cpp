@@ -11,6 +11,7 @@ constexpr double kFewestTrials = 100;
 constexpr double kFairEvidence = 100;
 constexpr double kGoodEvidence = 400;
 constexpr double kAmpleEvidence = 2000;
+constexpr double kWidestDrift = 2.2;
 constexpr size_t kMostPeriods = 24;
 
 bool alike(double left, double right) {
@@ -87,9 +88,11 @@ std::optional<Measurement> FpMeter::read(double estimated_now, Millis now) const
   for (auto period = periods_.rbegin(); period != periods_.rend(); ++period) {
     const bool enough = total.false_positives >= kFairEvidence ||
                         (periods_.back().steady && trials(total) >= kFewestTrials);
-    // Evidence from when the filter answered far worse, as before a rotate, says nothing of now.
+    // Evidence from when the filter was far emptier, or far fuller as before a rotate, says nothing
+    // of now. A rotating filter's whole cycle, from half its target to all of it, does count.
     const bool outdated =
-        period->estimated > estimated_now * 4 && period->counts.false_positives > 0;
+        period->estimated * kWidestDrift < estimated_now ||
+        (period->estimated > estimated_now * kWidestDrift && period->counts.false_positives > 0);
     if (now - period->ended > kHour || total.false_positives >= kGoodEvidence || outdated ||
         (enough && !alike(period->estimated, estimated_now))) {
       break;

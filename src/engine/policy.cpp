@@ -14,7 +14,6 @@ namespace {
 constexpr double kGrowShare = 0.5;
 constexpr double kRotateShare = 0.98;
 constexpr double kFixedShare = 0.95;
-constexpr double kExtensionShare = 0.25;
 /// Retired epochs go when the whole reaches this much of the target, or there are this many.
 constexpr double kRetiredUntil = 0.98;
 constexpr size_t kMostEpochs = 8;
@@ -172,7 +171,9 @@ void Policy::open_epoch(Generations& list, uint64_t id, uint64_t capacity) const
 void Policy::extend_epoch(Generations& list) const {
   const Generation newest = list.back();
   const uint64_t held = keys_in(list, newest.epoch);
-  const double share = allowance(list, newest.epoch) * kExtensionShare;
+  // A quarter of what is left; in a long list less, so that the rest shrinks ever more slowly.
+  const double share = allowance(list, newest.epoch) /
+                       static_cast<double>(std::max<size_t>(4, less(list.size(), 4)));
   const uint64_t least = settings_.capacity / 16 + 1;
   // Growth goes by the keys really held, so keys chosen to fill a table early cannot inflate it.
   uint64_t capacity = settings_.when_full == WhenFull::Grow

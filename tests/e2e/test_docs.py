@@ -11,22 +11,35 @@ from harness import BINARY, ROOT, run_cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/storage.md", "docs/choosing.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/api.md", "docs/storage.md", "docs/choosing.md"]
+)
 def test_each_example_prints_what_the_page_shows(server, tmp_path, page):
     blocks = re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     examples = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
     assert examples
     for command, shown in examples:
         result = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", command.replace("localhost:9470", f"localhost:{server.port}")],
-            cwd=tmp_path, env=os.environ | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"},
-            capture_output=True, text=True)
+            [
+                "bash",
+                "-o",
+                "pipefail",
+                "-c",
+                command.replace("localhost:9470", f"localhost:{server.port}"),
+            ],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"},
+            capture_output=True,
+            text=True,
+        )
         assert (result.returncode, result.stdout) == (0, shown), f"{command}\n{result.stderr}"
 
 
 def test_every_flag_is_documented():
     flags = set(re.findall(r"--[a-z-]+", run_cli("serve", "--help").stdout)) - {"--help"}
-    table = "".join(re.findall(r"^\| (`--.*?) \|", (ROOT / "docs/running.md").read_text(), re.MULTILINE))
+    table = "".join(
+        re.findall(r"^\| (`--.*?) \|", (ROOT / "docs/running.md").read_text(), re.MULTILINE)
+    )
     assert flags == set(re.findall(r"--[a-z-]+", table))
 
 

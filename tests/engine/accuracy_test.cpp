@@ -115,6 +115,11 @@ double bits_per_key(Settings settings, WhenFull when_full, uint64_t load) {
   return bits / static_cast<double>(settings.capacity);
 }
 
+TEST(Accuracy, TheTightestTargetLastsFromOneKeyToTenBillion) {
+  const Generations list = after_adding({.capacity = 1, .fp_rate = kLowestFpRate}, 10'000'000'000);
+  EXPECT_LE(combined_fp_rate(list), kLowestFpRate);
+}
+
 TEST(Memory, StaysCloseToTheTextbookAndToRedisBloom) {
   constexpr double kTextbook = 9.585;
   constexpr double kRedisBloomNew = 11.03;

@@ -1,0 +1,71 @@
+// Data written by each format version, which every later release must open. Never regenerate it.
+//
+// Each file holds key0 to key59 in its snapshot and key60 to key99 in its journal. The kinds that
+// can remove were also given key0 twice, and "gone", which the journal removes.
+
+#include <filesystem>
+
+#include "support.h"
+
+namespace bloomgauge {
+namespace {
+
+class Version1 : public testing::Test {
+ protected:
+  void SetUp() override {
+    rig_.restart([this] {
+      std::filesystem::copy(TESTS_DIRECTORY "/samples/v1", rig_.directory.path(),
+                            std::filesystem::copy_options::recursive);
+    });
+  }
+
+  template <class T>
+  std::shared_ptr<T> find(std::string_view name) {
+    auto resource = rig_.registry->find_any(name);
+    resource->require_available();
+    return std::dynamic_pointer_cast<T>(resource);
+  }
+
+  Rig rig_{Rig::Storage::Disk};
+  const Strings keys_ = numbered("key", 0, 100);
+};
+
+TEST_F(Version1, FiltersHoldTheirKeysAndNoOthers) {
+  for (const char* name :
+       {"grow", "blocked", "rotate", "saturate", "window", "counting", "cuckoo", "exact"}) {
+    SCOPED_TRACE(name);
+    const auto filter = find<Filter>(name);
+    EXPECT_EQ(filter->status().n, 100U);
+    EXPECT_EQ(filter->settings().skip_log, SkipLogging::Context);
+    EXPECT_EQ(count_seen(check(*filter, keys_)), 100U);
+    EXPECT_EQ(count_seen(check(*filter, numbered("absent", 0, 100))), 0U);
+    if (can_remove(filter->settings().kind)) {
+      const uint8_t twice = is_multiset(filter->settings().kind) ? 1 : 0;
+      EXPECT_EQ(filter->remove(views_of({"gone", "key0", "key0", "key0"})),
+                (Answers{0, 1, twice, 0}));
+    }
+  }
+}
+
+TEST_F(Version1, CachesHoldTheirValuesStaleKeysAndStats) {
+  for (const char* name : {"values", "removing"}) {
+    const auto cache = find<Cache>(name);
+    const CacheStats stats = cache->status().cache.value().stats;
+    EXPECT_EQ(std::pair(stats.hits, stats.bloom_misses), std::pair(1UL, 1UL));
+    EXPECT_EQ(get(*cache, keys_), numbered("HIT value ", 0, 100));
+    EXPECT_EQ(get(*cache, {"stale"}).front(),
+              can_remove(cache->settings().kind) ? "BLOOM_MISS" : "MISS_BLOOM_FP");
+  }
+}
+
+TEST_F(Version1, TheSkipLogIsSearchable) {
+  EXPECT_EQ(
+      rig_.skips->search({.filter = "grow", .key = hash_key("key1", 1970)}).skips.at(0).context,
+      "a sample");
+  EXPECT_EQ(
+      rig_.skips->search({.filter = "exact", .key = hash_key("key0", 1970)}).skips.at(0).verdict,
+      Verdict::TruePositive);
+}
+
+}  // namespace
+}  // namespace bloomgauge
