@@ -243,6 +243,7 @@ bool Policy::is_due(const Generations& list, bool adding) const {
 
 Generations Policy::after_time(Generations list, bool adding) const {
   const Generation newest = list.back();
+  const uint64_t bytes_before = byte_sum(list);
   drop_expired(list);
   if (list.empty() || (adding && newest.closes_at <= now_)) {
     // A growing filter expects as many keys as the last epoch took, if memory allows.
@@ -251,6 +252,13 @@ Generations Policy::after_time(Generations list, bool adding) const {
     open_epoch(roomy, newest.id + 1, std::max(settings_.capacity, recent + recent / 8));
     if (roomy.back().shape.bytes() <= spare_bytes_) return roomy;
     open_epoch(list, newest.id + 1, settings_.capacity);
+    if (!adding && less(byte_sum(list), bytes_before) > spare_bytes_) {
+      // Expiry cannot be refused, so a closed stand-in waits for an add, which can.
+      list.clear();
+      open_epoch(list, newest.id + 1, 1);
+      list.back().closes_at = now_;
+      list.back().follows = roomy.back().follows;
+    }
   }
   return list;
 }

@@ -91,6 +91,7 @@ void fuzz(std::string_view input) {
   Registry registry({clock, memory}, nullptr);
   if (const auto loaded = unless_refused([&] { return upload(registry, bytes); })) {
     exercise(**loaded);
+    require(memory.used() <= memory.limit() * 2, "no table is made outside the budget");
     const bool written = write(**loaded, "last");
     Budget more_memory(4 * kMiB);
     Registry elsewhere({clock, more_memory}, nullptr);
