@@ -28,6 +28,9 @@ class JsonBody {
       for (const char c : {',', ':', '['}) tokens += count_byte(text, c);
       memory.charge(text.size() + tokens * 32);
     }
+    // Until it is known to be JSON, every byte may be a token with a four-byte index.
+    const uint64_t charged = memory.charged();
+    if (text.size() > kSmall) memory.charge(text.size() * 3);
     if (text.size() > parser.capacity() &&
         parser.allocate(std::max(text.size(), kSmall), limits::kJsonDepth + 1) !=
             simdjson::SUCCESS) {
@@ -50,6 +53,7 @@ class JsonBody {
           "the body is not valid JSON; for one key a line send Content-Type: text/plain. {}",
           simdjson::error_message(error));
     }
+    memory.return_to(charged);
   }
 
   element root() const { return root_; }
