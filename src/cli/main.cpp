@@ -21,7 +21,9 @@ CLI::Option* with_variable(CLI::Option* option) {
 void add_serve(CLI::App& app, ServeOptions& options) {
   CLI::App& command = *app.add_subcommand("serve", "Serve filters and caches (the default)");
   const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
-    return with_variable(command.add_option(name, value, help))->type_name(type);
+    // As from an unset shell variable. Taken for absent, it would turn off the token or TLS.
+    const auto given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+    return with_variable(command.add_option(name, value, help))->type_name(type)->check(given);
   };
   const auto flag = [&](const char* name, bool& value, const char* help) {
     return with_variable(command.add_flag(name, value, help));
