@@ -16,7 +16,7 @@ test_packages=(
   python3-pytest python3-pytest-xdist python3-yaml
   jq openssl redis-tools systemd wamerican-insane
   chromium chromium-driver python3-selenium python3-jsonschema openapi-specification
-  libb64-0d libevent-2.1-7 libhiredis0.14 libjansson4 # For Webdis.
+  libb64-0d libevent-dev libhiredis-dev libjansson4 # For Webdis, by names that every release has.
 )
 
 as_root() {
@@ -84,6 +84,7 @@ set_up_tests() {
   install_packages "${build_packages[@]}" "${deb_packages[@]}" "${test_packages[@]}"
   install_from_conda_forge docker-compose kubernetes-helm
   unpack_servers prometheus prometheus-alertmanager webdis
+  unpack_servers promtool # Part of prometheus until Debian 13.
   # Debian's server is this program under another name.
   mkdir -p "$tools/bin"
   ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
