@@ -54,6 +54,13 @@ class Reservation {
     bytes_ = bytes;
   }
 
+  /// Hands up to `most` of its bytes to another owner in the same budget.
+  void pass_to(Reservation& heir, uint64_t most) {
+    const uint64_t passed = most < bytes_ ? most : bytes_;
+    bytes_ -= passed;
+    heir.bytes_ += passed;
+  }
+
   uint64_t bytes() const { return bytes_; }
   Budget& budget() const { return *budget_; }
 

@@ -17,7 +17,7 @@ bool matches(std::string_view given, std::string_view token) {
 /// A web page can reach a loopback port by a name of its own that resolves there. It cannot make
 /// the browser send one of these.
 bool names_this_machine(std::string_view host) {
-  if (host.empty() || host.starts_with("[::1]")) return true;
+  if (host.empty() || host == "[::1]" || host.starts_with("[::1]:")) return true;
   host = take_until(host, ':');
   const auto is_numeric = [](char c) { return c == '.' || (c >= '0' && c <= '9'); };
   return equals_ignoring_case(host, "localhost") ||

@@ -5,10 +5,24 @@
 #include "base/error.h"
 
 namespace bloomgauge {
+namespace {
+
+constexpr uint64_t kSmall = 4 * kKiB;
+
+}  // namespace
+
+uint64_t kept_from_waiting(const Budget& budget, uint64_t bytes) {
+  return budget.limit() / (bytes > kSmall ? 16 : 64);
+}
 
 void Allowance::charge_arriving(uint64_t bytes) {
   wanted_ += bytes;
-  reserve(wanted_ > kUncounted ? budget().limit() / 2 : budget().limit() / 16);
+  reserve(wanted_ > kUncounted ? budget().limit() / 2 : kept_from_waiting(budget(), wanted_));
+}
+
+void Allowance::charge_queued(uint64_t bytes) {
+  wanted_ += bytes;
+  reserve(wanted_ > kSmall ? kept_from_waiting(budget(), wanted_) : 0);
 }
 
 void Allowance::return_to(uint64_t bytes) {

@@ -5,10 +5,15 @@
 
 namespace bloomgauge {
 
+/// How much of the memory for requests must stay free of `bytes` that are held for as long as a
+/// client likes. The smaller they are the deeper they may reach, but never to the end: that is
+/// for small requests that have arrived whole.
+uint64_t kept_from_waiting(const Budget& budget, uint64_t bytes);
+
 /// One request's part of the memory for requests in flight. Ask before spending.
 ///
 /// Large requests can never take the whole budget, so small ones, scrapes among them, always get
-/// through. Bodies that are still arriving can take only half, which leaves those that have
+/// through. Large bodies that are still arriving can take only half, which leaves those that have
 /// arrived the room to be answered.
 class Allowance {
  public:
@@ -20,8 +25,12 @@ class Allowance {
     if (wanted_ > kUncounted) reserve(budget().limit() / 8);
   }
   void charge_arriving(uint64_t bytes);
+  /// For a request that has arrived whole, and waits only for a worker.
+  void charge_queued(uint64_t bytes);
   /// Gives back what was charged since `charged()` returned `bytes`.
   void return_to(uint64_t bytes);
+  /// Hands over up to `bytes` of what it really holds of the budget, as the request ends.
+  void pass_to(Reservation& heir, uint64_t bytes) { reservation_.pass_to(heir, bytes); }
 
   uint64_t charged() const { return wanted_; }
   Budget& budget() const { return reservation_.budget(); }

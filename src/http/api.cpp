@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "http/batch.h"
 #include "http/gzip.h"
+#include "http/json.h"
 #include "http/problem.h"
 
 namespace bloomgauge {
@@ -83,14 +84,16 @@ Call Api::call_for(const Request& request, const Route& route, const Path& path)
   return call;
 }
 
-std::unique_ptr<Upload> Api::admit(const Request& request) {
+Intake Api::admit(const Request& request) {
   const Path path = Path::of(request.head.target);
   const Route& route = match(request, path).route;
   const Call call = call_for(request, route, path);
-  if (!is_gzip(request.head, route) && route.handler == routes::put_one) {
-    require_value_size(request.head.content_length);
-  }
-  return route.streams_body ? routes::begin_upload(call) : nullptr;
+  if (is_gzip(request.head, route)) return {};
+  if (route.streams_body) return {.upload = routes::begin_upload(call)};
+  if (route.handler == routes::put_one) return {.require_size = require_value_size};
+  const bool takes_settings = route.handler == routes::create || route.handler == routes::patch ||
+                              route.handler == routes::rotate;
+  return {.require_size = takes_settings ? require_settings_size : nullptr};
 }
 
 Reply Api::run(const Request& request, const Route& route, const Path& path) const {

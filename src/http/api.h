@@ -11,7 +11,7 @@ class Api final : public Service {
  public:
   Api(Backend& backend, Tokens tokens);
 
-  std::unique_ptr<Upload> admit(const Request& request) override;
+  Intake admit(const Request& request) override;
   Reply handle(const Request& request) override;
   Reply refuse(const Error& error) override;
   bool is_monitoring(const Head& head) const override;

@@ -17,14 +17,6 @@ constexpr uint64_t kKeptBuffer = 512;
 /// bytes would reset the connection, and the client might never see the reason.
 constexpr Millis kDiscardFor = 2 * kSecond;
 
-void require_body_within_limit(uint64_t size) {
-  if (size > limits::kBody) {
-    throw Error(Fault::TooLarge,
-                "the body is past the limit of {}; split the batch, or use bloomgauge load",
-                format_size(limits::kBody));
-  }
-}
-
 /// Grows geometrically, and leaves the padding that a body must have.
 void append_padded(std::string& buffer, std::string_view bytes) {
   buffer.reserve(buffer.size() + bytes.size() + kBodyPadding);
@@ -37,13 +29,22 @@ struct Connection::Exchange {
   Exchange(std::string_view head_bytes, Budget& budget)
       : text(head_bytes), head(parse_head(text)), reader(head), memory(budget) {}
 
+  void require_size(uint64_t size) const {
+    if (intake.require_size != nullptr) intake.require_size(size);
+    if (size > limits::kBody) {
+      throw Error(Fault::TooLarge,
+                  "the body is past the limit of {}; split the batch, or use bloomgauge load",
+                  format_size(limits::kBody));
+    }
+  }
+
   std::string text;
   Head head;
   BodyReader reader;
   Allowance memory;
   std::string body;
-  std::unique_ptr<Upload> upload;
-  bool was_tried = false;  // On the event loop, where it would have blocked.
+  Intake intake;
+  bool came_whole = false;  // Then the event loop has tried it, and would have blocked.
   std::chrono::steady_clock::time_point arrived;
 };
 
@@ -104,7 +105,7 @@ Connection::Need Connection::wait_for_input() {
   if (!hold_buffers()) return Need::Nothing;
   if (input_.empty() && !exchange_ && !discarding_) {
     if (winding_down_) return Need::Nothing;
-    if (!std::exchange(idle_, true)) deadline_ = now_ + limits::kIdle;
+    if (!std::exchange(idle_, true) && !is_past_limit()) deadline_ = now_ + limits::kIdle;
   }
   return channel_.wants_to_write() ? Need::Writable : Need::Readable;
 }
@@ -115,7 +116,11 @@ bool Connection::hold_buffers() {
     return buffer.capacity() > kKeptBuffer ? buffer.capacity() : 0;
   };
   const uint64_t held = charge(input_) + charge(output_);
-  if (held > buffers_.bytes()) return buffers_.try_grow(held - buffers_.bytes());
+  if (held > buffers_.bytes()) {
+    // Going by the input alone lets a reply outlast the slow senders.
+    return buffers_.try_grow(held - buffers_.bytes(),
+                             kept_from_waiting(buffers_.budget(), charge(input_)));
+  }
   buffers_.settle(held);
   return true;
 }
@@ -157,17 +162,19 @@ bool Connection::begin_request(std::string_view& bytes) {
     }
   }
   exchange_ = std::make_unique<Exchange>(head_bytes, context_.request_memory);
-  exchange_->memory.charge_arriving(head_bytes.size());
-  if (!is_whole) {
-    exchange_->upload = context_.service.admit(request_for(exchange_->head, {}, exchange_->memory));
+  exchange_->came_whole = is_whole;
+  if (is_whole) {
+    exchange_->memory.charge_queued(head_bytes.size() + head.content_length);
+  } else {
+    exchange_->memory.charge_arriving(head_bytes.size());
+    exchange_->intake = context_.service.admit(request_for(exchange_->head, {}, exchange_->memory));
   }
-  if (!exchange_->upload) {
-    require_body_within_limit(head.content_length);
+  if (!exchange_->intake.upload) {
+    exchange_->require_size(head.content_length);
     // Address space only: memory is spent, and charged, as the bytes arrive.
     exchange_->body.reserve(head.content_length + kBodyPadding);
   }
   if (head.expects_continue && !is_whole) output_ += "HTTP/1.1 100 Continue\r\n\r\n";
-  exchange_->was_tried = is_whole;
   receive_body(bytes);
   return true;
 }
@@ -177,19 +184,21 @@ void Connection::receive_body(std::string_view& bytes) {
   while (!bytes.empty() && !exchange.reader.done()) {
     const std::string_view data = exchange.reader.take(bytes);
     note_progress(data.size());
-    if (exchange.upload) {
-      exchange.upload->feed(data);
+    if (exchange.intake.upload) {
+      exchange.intake.upload->feed(data);
     } else {
-      require_body_within_limit(exchange.body.size() + data.size());
+      exchange.require_size(exchange.body.size() + data.size());
       // A buffer of unknown size is copied as it grows.
-      exchange.memory.charge_arriving(data.size() * (exchange.head.is_chunked ? 2 : 1));
+      if (!exchange.came_whole)
+        exchange.memory.charge_arriving(data.size() * (exchange.head.is_chunked ? 2 : 1));
       append_padded(exchange.body, data);
     }
   }
   if (!exchange.reader.done()) return;
   exchange.arrived = std::chrono::steady_clock::now();
   const uint64_t charged = exchange.memory.charged();
-  if (!exchange.was_tried && !exchange.upload && exchange.body.size() <= kLargestQuickBody &&
+  if (!exchange.came_whole && !exchange.intake.upload &&
+      exchange.body.size() <= kLargestQuickBody &&
       try_answer(exchange.head, exchange.body, exchange.memory)) {
     exchange_.reset();
   } else {
@@ -230,14 +239,12 @@ void Connection::answer(const Request& request) {
   stream_is_chunked_ = !head.is_http_1_0;
   closing_ = !keep_alive;
   // A large reply was charged to its request, and passes to the connection without a gap.
-  if (output_.size() > kMostUnsent)
-    buffers_.settle(buffers_.bytes() +
-                    std::min<uint64_t>(output_.capacity(), request.memory.charged()));
+  if (output_.size() > kMostUnsent) request.memory.pass_to(buffers_, output_.capacity());
 }
 
 void Connection::work() {
   Request request = request_for(exchange_->head, exchange_->body, exchange_->memory);
-  request.upload = exchange_->upload.get();
+  request.upload = exchange_->intake.upload.get();
   request.arrived = exchange_->arrived;
   try {
     answer(request);
@@ -247,7 +254,7 @@ void Connection::work() {
     closing_ = true;
   }
   // Freeing these can take long too.
-  exchange_->upload.reset();
+  exchange_->intake.upload.reset();
   exchange_->body.clear();
   exchange_->body.shrink_to_fit();
   needs_worker_ = false;

@@ -111,10 +111,7 @@ void apply_field(const std::string& field, const Json& value, Settings& settings
 }
 
 Json parse_body(std::string_view body) {
-  if (body.size() > limits::kSettingsBody) {
-    throw Error(Fault::TooLarge, "the settings are past the limit of {}",
-                format_size(limits::kSettingsBody));
-  }
+  require_settings_size(body.size());
   return trim(body).empty() ? Json::object() : parse_json_object(body, "the body");
 }
 
@@ -260,6 +257,13 @@ Json to_json(const Status& status) {
     json["bloom_fp"] = cache->stats.misses;
   }
   return json;
+}
+
+void require_settings_size(uint64_t size) {
+  if (size > limits::kSettingsBody) {
+    throw Error(Fault::TooLarge, "the settings are past the limit of {}",
+                format_size(limits::kSettingsBody));
+  }
 }
 
 Settings parse_settings(std::string_view body, Type type) {

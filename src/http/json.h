@@ -28,6 +28,7 @@ Json to_json(const Settings& settings);
 Json to_json(const Status& status);
 
 // The same for request and reply bodies, so that their callers need not include the library.
+void require_settings_size(uint64_t size);
 Settings parse_settings(std::string_view body, Type type);
 SettingsEdit parse_settings_edit(std::string_view body);
 /// The optional {"capacity":N} of a rotate.

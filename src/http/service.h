@@ -23,6 +23,14 @@ class Upload {
   virtual void feed(std::string_view bytes) = 0;
 };
 
+/// How a body that is still to come will be taken.
+struct Intake {
+  /// If set, the body is streamed to it, and has no limit.
+  std::unique_ptr<Upload> upload;
+  /// If set, throws once the body is past a limit of its route's own.
+  void (*require_size)(uint64_t) = nullptr;
+};
+
 struct Request {
   const Head& head;
   std::string_view body;
@@ -58,9 +66,8 @@ class Service {
  public:
   virtual ~Service() = default;
 
-  /// Called when a head has arrived without all of its body. Throws to refuse the body, and
-  /// returns an Upload to have it streamed.
-  virtual std::unique_ptr<Upload> admit(const Request& request) = 0;
+  /// Called when a head has arrived without all of its body. Throws to refuse the body.
+  virtual Intake admit(const Request& request) = 0;
   /// Throws only WouldBlock.
   virtual Reply handle(const Request& request) = 0;
   /// The reply to a request that never reached `handle`.

@@ -14,9 +14,9 @@ Exporter::Exporter(std::shared_ptr<Resource> resource, Budget& buffers)
 
 void Exporter::append(std::string_view record) {
   const std::lock_guard lock(mutex_);
-  // A stalled reader may not take all the memory from other requests.
-  if (pending_.size() > pending_memory_.budget().limit() / 8 ||
-      !pending_memory_.try_grow(record.size() * 2)) {
+  // Stalled readers may not take all the memory from other requests, alone or together.
+  const uint64_t limit = pending_memory_.budget().limit();
+  if (pending_.size() > limit / 8 || !pending_memory_.try_grow(record.size() * 2, limit / 16)) {
     throw Error(Fault::Unavailable, "the export of {} fell {} behind its writes; try again",
                 resource_->name(), format_size(pending_.size()));
   }

@@ -19,16 +19,29 @@ void Loader::feed(std::string_view bytes) {
       }
     }
     const std::string_view more = bytes.substr(0, needed_ - partial_.size());
-    if (!partial_memory_.try_grow(more.size() * 2)) {
-      throw Error(Fault::NoRoom, "a record of {} does not fit the memory for requests in flight",
-                  format_size(needed_));
-    }
+    charge_partial(more.size());
     partial_ += more;
     bytes.remove_prefix(more.size());
     if (partial_.size() == needed_ && (needed_ = take(partial_)) <= partial_.size()) {
       partial_.clear();
+      partial_.shrink_to_fit();
       partial_memory_.settle(0);
     }
+  }
+}
+
+void Loader::charge_partial(size_t more) {
+  constexpr uint64_t kCopies = 2;  // The buffer is copied as it grows.
+  const uint64_t limit = partial_memory_.budget().limit();
+  const uint64_t for_others = limit / 8;
+  if (needed_ * kCopies > limit - for_others) {
+    throw Error(Fault::TooLarge, "a record of {} cannot fit in --max-request-memory ({})",
+                format_size(needed_), format_size(limit));
+  }
+  if (!partial_memory_.try_grow(more * kCopies, for_others)) {
+    throw Error(Fault::Unavailable,
+                "other requests in flight are using --max-request-memory ({}); try again",
+                format_size(limit));
   }
 }
 

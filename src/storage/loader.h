@@ -34,6 +34,7 @@ class Loader {
   /// Takes a header or record from the front of `bytes` and returns its size. If `bytes` is too
   /// short for it, takes nothing and returns the size needed.
   size_t take(std::string_view bytes);
+  void charge_partial(size_t more);
   void apply(std::string_view record);
   void tear(std::string_view what);
 

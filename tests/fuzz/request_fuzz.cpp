@@ -17,7 +17,7 @@ using Transcript = std::vector<std::string>;
 /// Writes down what each request was read as, or why it was refused.
 class Recorder final : public Service {
  public:
-  std::unique_ptr<Upload> admit(const Request& /*request*/) override { return nullptr; }
+  Intake admit(const Request& /*request*/) override { return {}; }
   bool is_monitoring(const Head& /*head*/) const override { return false; }
   Reply refuse(const Error& error) override {
     transcript.emplace_back(error.what());
