@@ -122,7 +122,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.filter }} on {{ $labels.instance }} answers 503'
-          description: Its data is damaged or could not be loaded. The advice in its status says why. Import a backup, or start it afresh.
+          description: Its data is damaged, could not be loaded, or is in a store that is down. The advice in its status says why. Import a backup, or start it afresh.
           runbook_url: docs/runbooks.md#bloomgaugefilterunavailable
 
       - alert: BloomgaugeConfigUnapplied
@@ -136,6 +136,15 @@ groups:
 
   - name: bloomgauge-service
     rules:
+      - alert: BloomgaugeSourceDown
+        expr: bloomgauge_source_up == 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot read Redis at {{ $labels.source }}'
+          description: No alert covers the filters watched there, and shared ones answer 503. The source_down event in the log says why.
+          runbook_url: docs/runbooks.md#bloomgaugesourcedown
+
       - alert: BloomgaugeMemoryLow
         expr: bloomgauge_memory_used_bytes / bloomgauge_memory_limit_bytes >= 0.8
         for: 15m

@@ -217,6 +217,20 @@ tests:
           - {value: 1, labels: '{alertname="BloomgaugeConfigUnapplied",severity="warning",instance="a",filter="g"}'}
       - {eval_time: 15m, expr: *firing}
 
+  - name: a Redis that stays down is named, and one that only restarts is not
+    interval: 1m
+    input_series:
+      - {series: 'bloomgauge_source_up{instance="a",source="one:6379",role="watch"}', values: 1x4 0x9 1x5}
+      - {series: 'bloomgauge_source_up{instance="a",source="two:6379",role="store"}', values: 1x8 0x1 1x9}
+      - *up
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing}
+      - eval_time: 10m
+        expr: count without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomgaugeSourceDown",severity="warning",instance="a",source="one:6379",role="watch"}'}
+      - {eval_time: 15m, expr: *firing}
+
   - name: memory warns when it stays high, not during a rebuild
     interval: 1m
     input_series:

@@ -7,8 +7,8 @@ export PATH=$tools/bin:$tools/usr/bin:$tools/conda/bin:$PATH
 
 build_packages=(
   g++ cmake ninja-build pkg-config curl
-  libcli11-dev libcpp-httplib-dev libfmt-dev libsimdjson-dev libssl-dev libxxhash-dev
-  nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
+  libcli11-dev libcpp-httplib-dev libfmt-dev libhiredis-dev libsimdjson-dev libssl-dev
+  libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 deb_packages=(dpkg-dev file) # CPack finds the package's dependencies with these.
 test_packages=(
@@ -82,7 +82,7 @@ install_from_conda_forge() {
 
 set_up_tests() {
   install_packages "${build_packages[@]}" "${deb_packages[@]}" "${test_packages[@]}"
-  install_from_conda_forge docker-compose kubernetes-helm
+  install_from_conda_forge docker-compose kvrocks kubernetes-helm
   unpack_servers prometheus prometheus-alertmanager webdis
   unpack_servers promtool # Part of prometheus until Debian 13.
   # Debian's server is this program under another name.

@@ -7,6 +7,7 @@ from .bench import Bench, Row
 from .datasets import BATCH, Dataset, Keys, sized_keys, url_keys, word_keys
 from .footprint import entry_memory, idle
 from .forms import as_json, as_lines
+from .servers import SharedBloomgauge
 from .throughput import Data, batches, one_key, over_tls
 from .waits import (export_and_import, first_batch, ready_after_crash, rebuild_stall, scrapes,
                     snapshot_stall, stall_while_adding, tenfold_batch)
@@ -99,4 +100,11 @@ OTHER_INPUTS: dict[str, Row] = {
     "one batch of 1M, check JSON": partial(tenfold_batch, data=FILTER, writes=False, form=as_json),
 }
 
-TABLES = {"Targets": TARGETS, "Other sizes and inputs": OTHER_INPUTS}
+SHARED: dict[str, Row] = {
+    "shared filter, add": partial(add, data=filter_of(1e6), program=SharedBloomgauge),
+    "shared filter, check": partial(check, data=filter_of(1e6), program=SharedBloomgauge),
+    "shared cache, PUT": partial(add, data=CACHE, form=as_json, program=SharedBloomgauge),
+    "shared cache, GET": partial(check, data=CACHE, form=as_json, program=SharedBloomgauge),
+}
+
+TABLES = {"Targets": TARGETS, "Other sizes and inputs": OTHER_INPUTS, "Shared": SHARED}

@@ -145,7 +145,7 @@ class Bloomgauge(Server):
 
     def create(self, data: Dataset, suffix: str = "") -> None:
         settings = {"capacity": data.capacity, "fp_rate": FP_RATE, "kind": data.kind,
-                    "when_full": data.when_full}
+                    "when_full": data.when_full, "shared": "--store" in self.flags}
         self.request("PUT", forms.path_of(data) + suffix, json.dumps(settings).encode())
 
     def _filling_form(self, data: Dataset) -> forms.Form:
@@ -186,6 +186,18 @@ class TlsBloomgauge(Bloomgauge):
         trust = ssl.create_default_context(cafile=self.folder / "cert.pem")
         trust.check_hostname = False
         return request(self.port, method, path, body, tls=trust)
+
+
+class SharedBloomgauge(Bloomgauge):
+    """With its data in a stock Redis, which runs on the same cores and syncs each second."""
+
+    def start(self) -> None:
+        store_port = free_port()
+        self.flags = ["--store", f"redis://127.0.0.1:{store_port}"]
+        super().start()
+        self._launch([self.machine.redis_server, "--bind", "127.0.0.1", "--port", store_port,
+                      "--appendonly", "yes", "--save", ""],
+                     lambda: socket.create_connection(("127.0.0.1", store_port)).close())
 
 
 class Redis(Server):

@@ -64,10 +64,10 @@ def for_redis(bench: Bench, data: Dataset) -> tuple[Dataset, bool]:
 
 def batches(bench: Bench, data: Data, writes: bool, target: float | None = None,
             form: BatchForm = forms.as_lines, batch: int = BATCH,
-            peer_data: Data | None = None) -> list[Result]:
+            peer_data: Data | None = None, program: type[Server] = Bloomgauge) -> list[Result]:
     held = data(bench)
     theirs, stand_in = for_redis(bench, peer_data(bench) if peer_data else held)
-    ours, peer = _race(bench, writes, Side(Bloomgauge, held, form(held, writes, batch)),
+    ours, peer = _race(bench, writes, Side(program, held, form(held, writes, batch)),
                        Side(Redis, theirs, forms.as_resp(theirs, writes, batch)))
     name = f"`{forms.redis_command(theirs, writes, batch)[0]}`"
     return [Result(ours, f"pipelined {name}" if held.is_cache else name, peer,

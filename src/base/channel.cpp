@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -47,6 +48,18 @@ TlsContext TlsContext::for_server(const std::string& certificate_file,
   return tls;
 }
 
+TlsContext TlsContext::for_client(const std::string& ca_file) {
+  TlsContext tls;
+  tls.context_.reset(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+  SSL_CTX_set_min_proto_version(tls.get(), TLS1_2_VERSION);
+  SSL_CTX_set_verify(tls.get(), SSL_VERIFY_PEER, nullptr);
+  require_tls(
+      (ca_file.empty() ? SSL_CTX_set_default_verify_paths(tls.get())
+                       : SSL_CTX_load_verify_locations(tls.get(), ca_file.c_str(), nullptr)) == 1,
+      "read PEM certificates from", ca_file.empty() ? "the system" : ca_file);
+  return tls;
+}
+
 void Channel::FreeSession::operator()(ssl_st* session) const { SSL_free(session); }
 
 Channel::Channel(Descriptor socket, const TlsContext* tls) : socket_(std::move(socket)) {
@@ -56,6 +69,23 @@ Channel::Channel(Descriptor socket, const TlsContext* tls) : socket_(std::move(s
   SSL_set_mode(session_.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                    SSL_MODE_RELEASE_BUFFERS);
   SSL_set_accept_state(session_.get());
+}
+
+Channel::Channel(Descriptor socket, const TlsContext* tls, const std::string& host)
+    : Channel(std::move(socket), tls) {
+  if (tls == nullptr) return;
+  SSL_set_connect_state(session_.get());
+  const bool is_address =
+      X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session_.get()), host.c_str()) == 1;
+  if (!is_address && (SSL_set1_host(session_.get(), host.c_str()) != 1 ||
+                      SSL_set_tlsext_host_name(session_.get(), host.c_str()) != 1)) {
+    throw Error(Fault::Unavailable, "TLS cannot verify that host name");
+  }
+}
+
+std::string_view Channel::certificate_fault() const {
+  const long result = session_ ? SSL_get_verify_result(session_.get()) : X509_V_OK;
+  return result != X509_V_OK ? X509_verify_cert_error_string(result) : "";
 }
 
 std::optional<size_t> Channel::tls_outcome(int result) const {

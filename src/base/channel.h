@@ -18,6 +18,8 @@ class TlsContext {
  public:
   /// From PEM files. Throws an Error that names the file that will not do.
   static TlsContext for_server(const std::string& certificate_file, const std::string& key_file);
+  /// Trusts the authorities in a PEM file, or the system's if `ca_file` is empty.
+  static TlsContext for_client(const std::string& ca_file);
 
   ssl_ctx_st* get() const { return context_.get(); }
 
@@ -30,6 +32,8 @@ class Channel {
  public:
   /// The server's side of a connection. `tls` may be null.
   Channel(Descriptor socket, const TlsContext* tls);
+  /// The client's side. With TLS, the server's certificate must be for `host`.
+  Channel(Descriptor socket, const TlsContext* tls, const std::string& host);
 
   // Each returns the bytes moved, 0 if it would have to wait, or nothing if the connection is over.
   std::optional<size_t> read(std::span<char> buffer);
@@ -37,6 +41,8 @@ class Channel {
 
   /// Whether a read waits for room to write, as one can during a handshake.
   bool wants_to_write() const;
+  /// Why the server's certificate was refused, or empty.
+  std::string_view certificate_fault() const;
   /// Tells the peer that nothing more will be sent.
   void end_writing();
   int descriptor() const { return socket_.get(); }

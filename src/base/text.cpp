@@ -99,6 +99,17 @@ std::string quote(std::string_view bytes) {
   return fmt::format("{:?}{}", bytes.substr(0, kLongest), bytes.size() > kLongest ? "..." : "");
 }
 
+std::string printable(std::string_view bytes) {
+  const bool is_text = is_utf8(bytes);
+  std::string text;
+  for (const char c : bytes) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool stays = byte >= 0x80 ? is_text : byte >= ' ' && byte != 0x7f && c != '\\';
+    text += stays ? std::string(1, c) : fmt::format("\\x{:02x}", byte);
+  }
+  return text;
+}
+
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4, '\0');
   EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), unsigned_bytes(bytes),

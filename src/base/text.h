@@ -24,6 +24,9 @@ void append_json_string(std::string& out, std::string_view text);
 /// A user's bytes made fit for a message: quoted, escaped and cut short.
 std::string quote(std::string_view bytes);
 
+/// Any bytes as text, with control characters, backslashes and what is not UTF-8 as \xNN.
+std::string printable(std::string_view bytes);
+
 std::string to_base64(std::string_view bytes);
 /// The standard alphabet, with or without padding. Empty if `text` is anything else.
 std::optional<std::string> from_base64(std::string_view text);

@@ -86,7 +86,7 @@ void Config::apply(Registry& registry, const std::string& memo_path) const {
       memo[entry.name] =
           patch_changes(*existing, entry.settings, before.value(entry.name, Json::object()));
     } else {
-      registry.create(entry.name, entry.settings, Registry::IfPresent::Keep);
+      registry.create(entry.name, entry.settings, Registry::IfPresent::Await);
       memo[entry.name] = to_json(entry.settings);
     }
   }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/machine.h"
 #include "http/json.h"
+#include "redis/sources.h"
 #include "storage/data_directory.h"
 #include "storage/format.h"
 #include "storage/loader.h"
@@ -19,7 +20,7 @@ namespace fs = std::filesystem;
 bool inspect_file(const fs::path& path) {
   const SystemClock clock;
   Budget memory(machine::memory());
-  const Registry registry({clock, memory}, nullptr);
+  const Registry registry({clock, memory}, nullptr, redis::Sources::factory_without_store());
   Json report{{"file", path.string()}, {"sound", true}};
   try {
     Loader loader(

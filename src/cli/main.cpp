@@ -7,6 +7,7 @@
 #include "cli/plan.h"
 #include "cli/serve.h"
 #include "cli/status.h"
+#include "redis/url.h"
 
 namespace bloomgauge {
 namespace {
@@ -55,6 +56,20 @@ void add_serve(CLI::App& app, ServeOptions& options) {
   certificate->needs("--tls-key");
   option("--threads", options.threads, "N", "Event loops (default one a core, up to 16)")
       ->check(CLI::Range(1, 256));
+  option("--watch", options.redis.watch, "URL",
+         "Publish the filters of this Redis, Valkey or Kvrocks; repeatable")
+      ->delimiter(',');
+  option("--watch-match", options.redis.watch_match, "PATTERN", "Watch only keys that match");
+  option("--watch-limit", options.redis.watch_limit, "N",
+         "The most filters to watch in each server (default 500)")
+      ->check(CLI::Range(1, 10000));
+  option("--watch-interval", options.redis.watch_interval, "DURATION", "Default 15s");
+  option("--store", options.redis.store, "URL",
+         "The Redis or Valkey that holds shared filters and caches");
+  option("--redis-ca", options.redis.ca_file, "FILE",
+         "PEM authorities for rediss:// (default the system's)");
+  option("--redis-timeout", options.redis.timeout, "DURATION",
+         "How long a server may stay silent (default 5s)");
   command.callback([&] { serve(options); });
 }
 
@@ -151,7 +166,9 @@ int run(std::vector<std::string> arguments) {
 
 int main(int count, char** arguments) {
   try {
-    return bloomgauge::run({arguments + 1, arguments + count});
+    std::vector<std::string> copies(arguments + 1, arguments + count);
+    bloomgauge::redis::hide_credentials({arguments + 1, arguments + count});
+    return bloomgauge::run(std::move(copies));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "bloomgauge: %s\n", error.what());
     return EXIT_FAILURE;

@@ -124,8 +124,9 @@ void serve(const ServeOptions& options) {
         clock);
   }
   SkipLog skips(storage ? storage->path() + "/skips" : "", skip_log_size);
-  Registry registry({clock, memory, &skips}, storage ? &*storage : nullptr);
-  Backend backend{registry, skips, storage ? &*storage : nullptr};
+  redis::Sources sources(options.redis);
+  Registry registry({clock, memory, &skips}, storage ? &*storage : nullptr, sources.factory());
+  Backend backend{registry, skips, storage ? &*storage : nullptr, &sources};
   Api api(backend, tokens);
   log_listeners(listening);
   Server server(std::move(listening), api, request_memory, backend.requests.connections);

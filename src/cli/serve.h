@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "redis/sources.h"
+
 namespace bloomgauge {
 
 constexpr const char* kDefaultAddress = "127.0.0.1:9470";
@@ -24,6 +26,7 @@ struct ServeOptions {
   std::string tls_cert;
   std::string tls_key;
   size_t threads = 0;
+  redis::SourceOptions redis;
 };
 
 /// Serves until SIGTERM or SIGINT, then ends the process. Throws if it cannot start.

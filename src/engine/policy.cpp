@@ -134,7 +134,7 @@ Generation Policy::sized(uint64_t id, uint64_t epoch, uint64_t capacity, double 
   }
   Generation generation{.id = id,
                         .epoch = epoch,
-                        .shape = shape_for(settings_.kind, capacity, share),
+                        .shape = shape_for(settings_.kind, capacity, share, !settings_.shared),
                         .capacity = capacity,
                         .fp_limit = settings_.when_full == WhenFull::Saturate ? 1 : share};
   generation.shape.salt = id;

@@ -8,15 +8,10 @@
 namespace bloomgauge {
 namespace {
 
-void require_same_settings(const Resource& resource, Settings wanted) {
-  resource.require_available();
-  const Settings current = resource.settings();
-  if (wanted.random_seed) wanted.seed = current.seed;
-  if (wanted == current) return;
-  throw Error(Fault::Conflict,
-              "{} {} exists with other settings; PATCH changes them and keeps its keys, "
-              "?reset=true starts it afresh, and ?if_absent=true takes it as it is",
-              name_of(resource.type()), resource.name());
+void require_same_settings(const Resource& resource, const Settings& wanted) {
+  const Status status = resource.status();
+  if (!status.unavailable.empty()) throw Error(Fault::Unavailable, "{}", status.unavailable);
+  require_same(resource.name(), status.settings, wanted);
 }
 
 }  // namespace
@@ -36,7 +31,10 @@ Registry::Created Registry::create(const std::string& name, Settings settings,
   validate_name(name);
   settings.validate();
   about_to_block();
+  const auto listed = find_any(name);
+  if (listed) listed->consult_store();
   const std::lock_guard lock(changes_mutex_);
+  if (listed && listed->is_gone()) forget(*listed);
   const auto old = predecessor(name, settings.type);
   if (old && if_present != IfPresent::Reset) {
     if (if_present == IfPresent::MustMatch) require_same_settings(*old, settings);
@@ -46,14 +44,15 @@ Registry::Created Registry::create(const std::string& name, Settings settings,
   const auto resource = make(name, settings);
   // The old one's memory is about to be freed, and the new one's is untouched until then.
   if (old) resource->borrow(old->memory_bytes());
-  resource->create();
+  const bool is_new = resource->establish(if_present, old.get());
   install(resource, old.get());
-  log::info(old ? "reset" : "created", {{"filter", name},
-                                        {"type", name_of(settings.type)},
-                                        {"capacity", settings.capacity},
-                                        {"fp_rate", settings.fp_rate},
-                                        {"when_full", name_of(settings.when_full)}});
-  return {resource, !old};
+  const char* event = is_new ? "created" : "joined";
+  log::info(old ? "reset" : event, {{"filter", name},
+                                    {"type", name_of(settings.type)},
+                                    {"capacity", settings.capacity},
+                                    {"fp_rate", settings.fp_rate},
+                                    {"when_full", name_of(settings.when_full)}});
+  return {resource, is_new && !old};
 }
 
 bool Registry::import(const std::shared_ptr<Resource>& resource) {
@@ -85,12 +84,19 @@ void Registry::erase(std::string_view name, Type type) {
   about_to_block();
   const std::lock_guard lock(changes_mutex_);
   const auto old = find(name, type);
-  old->replace([&] {
-    if (archive_ != nullptr) archive_->erase(*old);
+  old->discard();
+  forget(*old);
+}
+
+/// Does nothing if its name has come to stand for another.
+void Registry::forget(Resource& resource) {
+  if (find_any(resource.name()).get() != &resource) return;
+  resource.replace([&] {
+    if (archive_ != nullptr) archive_->erase(resource);
     const std::lock_guard names_lock(names_mutex_);
-    names_.erase(old->name());
+    names_.erase(resource.name());
   });
-  log::info("deleted", {{"filter", name}});
+  log::info("deleted", {{"filter", resource.name()}});
 }
 
 void Registry::install(const std::shared_ptr<Resource>& resource, Resource* old,
@@ -152,8 +158,14 @@ std::vector<std::shared_ptr<Resource>> Registry::list() const {
   return resources;
 }
 
-void Registry::maintain() const {
-  for (const auto& resource : list()) resource->maintain();
+void Registry::maintain() {
+  for (const auto& resource : list()) {
+    if (!resource->is_gone()) {
+      resource->maintain();
+    } else if (const std::unique_lock lock(changes_mutex_, std::try_to_lock); lock) {
+      forget(*resource);
+    }
+  }
 }
 
 }  // namespace bloomgauge

@@ -28,7 +28,7 @@ class Registry {
  public:
   static constexpr size_t kMostResources = 10000;
 
-  enum class IfPresent { MustMatch, Keep, Reset };
+  using IfPresent = bloomgauge::IfPresent;
   struct Created {
     std::shared_ptr<Resource> resource;
     bool is_new;
@@ -57,11 +57,12 @@ class Registry {
   /// In order of name.
   std::vector<std::shared_ptr<Resource>> list() const;
 
-  /// Resource::maintain for each.
-  void maintain() const;
+  /// Resource::maintain for each, and forgets those that another sidecar has deleted.
+  void maintain();
 
  private:
   std::shared_ptr<Resource> predecessor(std::string_view name, Type type) const;
+  void forget(Resource& resource);
   void install(const std::shared_ptr<Resource>& resource, Resource* old,
                const std::function<void()>& prepare = {});
 

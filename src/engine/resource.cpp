@@ -76,6 +76,11 @@ void Resource::set_config_error(std::string error) {
   config_error_ = std::move(error);
 }
 
+bool Resource::establish(IfPresent /*if_present*/, const Resource* /*predecessor*/) {
+  create();
+  return true;
+}
+
 void Resource::maintain() {
   succeeds([this] { do_upkeep(); });
   save_tallies();
@@ -164,6 +169,11 @@ void Resource::replay_settings(Reader& in) {
   const Settings next = Settings::read(in);
   settings_.validate_change_to(next);
   settings_ = next;
+}
+
+void Resource::adopt_settings(const Settings& settings) {
+  settings_ = settings;
+  seed_ = settings.seed;
 }
 
 void Resource::reject(Op op) {

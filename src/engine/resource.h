@@ -30,6 +30,10 @@ struct Replaced {};
 /// Edits a copy of the current settings.
 using SettingsEdit = std::function<void(Settings&)>;
 
+/// What creating does with a name that exists. Await is Keep, except that a shared one whose store
+/// is down is listed all the same, and answers 503 until it can be created.
+enum class IfPresent { MustMatch, Keep, Await, Reset };
+
 class Snapshot;
 
 /// A named filter or cache: its lock, memory, counters and journal. Public calls are thread-safe,
@@ -64,6 +68,16 @@ class Resource {
   virtual void create() = 0;
   virtual void replay(Op op, Reader& in) = 0;
   virtual void finish_loading() = 0;
+
+  // For one that is shared, which other sidecars can create, change and delete.
+  /// `create`, or else joins the one in the store. Returns whether the name was free there.
+  virtual bool establish(IfPresent if_present, const Resource* predecessor);
+  /// Learns what the others have done. Waits for the network.
+  virtual void consult_store() {}
+  /// Whether another has deleted it.
+  virtual bool is_gone() const { return false; }
+  /// Deletes it for all.
+  virtual void discard() {}
 
   void attach(std::shared_ptr<Journal> journal) { journal_ = std::move(journal); }
   /// Lets `create` count on memory that is about to be freed.
@@ -112,6 +126,7 @@ class Resource {
   /// Journals a change made under the write lock. If it throws, the caller must undo the change.
   void record(const Writer& operations);
   void accepted_write() const;
+  void note_refusal(const Error& error);
   void tallies_changed() const;
 
   /// Takes `bytes` more of the memory budget, or throws.
@@ -129,6 +144,8 @@ class Resource {
   }
   void count(const FpMeter::Counts& evidence) const;
   void replay_settings(Reader& in);
+  /// Takes on any settings, as after another sidecar's reset.
+  void adopt_settings(const Settings& settings);
   [[noreturn]] static void reject(Op op);
 
   Millis now() const { return environment_.clock.now(); }
@@ -140,11 +157,9 @@ class Resource {
  private:
   friend class Snapshot;
 
-  void note_refusal(const Error& error);
-
   const std::string name_;
   const Type type_;
-  const uint64_t seed_;
+  std::atomic<uint64_t> seed_;
   Reservation memory_;
   uint64_t borrowed_ = 0;
   std::atomic<uint64_t> memory_bytes_{0};

@@ -49,7 +49,7 @@ void Settings::validate() const {
 }
 
 void Settings::validate_change_to(const Settings& next) const {
-  const auto require_same = [](bool same, std::string_view field) {
+  const auto require_kept = [](bool same, std::string_view field) {
     if (!same) {
       throw Error(Fault::Conflict,
                   "{} cannot change, because the keys would be lost; start afresh with PUT and "
@@ -57,9 +57,9 @@ void Settings::validate_change_to(const Settings& next) const {
                   field);
     }
   };
-  require_same(next.type == type && next.kind == kind, "kind");
-  require_same(next.seed == seed && next.random_seed == random_seed, "seed");
-  require_same(next.shared == shared, "shared");
+  require_kept(next.type == type && next.kind == kind, "kind");
+  require_kept(next.seed == seed && next.random_seed == random_seed, "seed");
+  require_kept(next.shared == shared, "shared");
   next.validate();
 }
 
@@ -78,6 +78,15 @@ Settings Settings::read(Reader& in) {
                 "unknown settings");
   s.validate();
   return s;
+}
+
+void require_same(std::string_view name, const Settings& current, Settings wanted) {
+  if (wanted.random_seed) wanted.seed = current.seed;
+  if (wanted == current) return;
+  throw Error(Fault::Conflict,
+              "{} {} exists with other settings; PATCH changes them and keeps its keys, "
+              "?reset=true starts it afresh, and ?if_absent=true takes it as it is",
+              name_of(current.type), name);
 }
 
 bool is_valid_name(std::string_view name) {

@@ -60,6 +60,9 @@ struct Settings {
   static Settings read(Reader& in);
 };
 
+/// Throws unless creating `name` with `wanted` asks for what it already has.
+void require_same(std::string_view name, const Settings& current, Settings wanted);
+
 bool is_valid_name(std::string_view name);
 /// Throws unless `name` can name a filter or cache.
 void validate_name(std::string_view name);

@@ -9,7 +9,7 @@ namespace {
 constexpr double kNearlyFull = 0.8;
 
 std::string_view remedy(const Status& status, bool over_target) {
-  if (status.source != "local" && !status.settings.shared) {
+  if (status.is_watched()) {
     return "move its keys to a larger or scaling filter";
   }
   if (status.cache) {
@@ -43,10 +43,10 @@ Assessment assess(const Status& status) {
   if (status.measured && 2 * status.measured->low - status.measured->rate > target &&
       status.measured->false_positives >= 10) {
     return {Health::Critical,
-            fmt::format("Lookups measure a false-positive rate of {} against a target of {}: {}.",
-                        format_percent(status.measured->rate), format_percent(target),
-                        status.source == "local" ? "recreate it with seed \"random\""
-                                                 : remedy(status, true))};
+            fmt::format(
+                "Lookups measure a false-positive rate of {} against a target of {}: {}.",
+                format_percent(status.measured->rate), format_percent(target),
+                status.is_watched() ? remedy(status, true) : "recreate it with seed \"random\"")};
   }
   if (!status.settings.makes_room() && status.saturation() >= kNearlyFull) {
     return {status.saturation() >= 1 ? overfull : Health::Warning,

@@ -77,10 +77,12 @@ struct Status {
 
   struct Contents {
     CacheStats stats;
-    uint64_t entries = 0;
-    uint64_t bytes = 0;  ///< What max_bytes bounds.
+    uint64_t entries = 0;  ///< This and `bytes` are not known for a shared cache.
+    uint64_t bytes = 0;    ///< What max_bytes bounds.
   };
   std::optional<Contents> cache;
+  /// For a shared cache: whether this sidecar's filter is up to date, and so is used.
+  std::optional<bool> filter_trusted;
 
   EventCounts<double> events;
   /// Why the last write was refused, if that was recent and none has succeeded since.
@@ -88,6 +90,8 @@ struct Status {
   /// Why its entry in the config file could not be applied.
   std::string config_error;
 
+  /// Whether it is someone else's filter, which this process only reads about.
+  bool is_watched() const { return source != "local" && !settings.shared; }
   double saturation() const {
     return capacity == 0 ? 0 : static_cast<double>(n) / static_cast<double>(capacity);
   }

@@ -8,6 +8,7 @@
 #include "http/target.h"
 #include "metrics/history.h"
 #include "metrics/request_meter.h"
+#include "redis/sources.h"
 #include "storage/data_directory.h"
 #include "storage/skip_log.h"
 
@@ -18,6 +19,7 @@ struct Backend {
   Registry& registry;
   SkipLog& skips;
   const DataDirectory* storage = nullptr;
+  const redis::Sources* sources = nullptr;
   std::atomic<bool> ready{false};
   RequestMeter requests;
   History history;

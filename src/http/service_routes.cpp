@@ -7,6 +7,7 @@ namespace bloomgauge {
 std::vector<Status> Backend::statuses() const {
   std::vector<Status> all;
   for (const auto& resource : registry.list()) all.push_back(resource->recent_status());
+  if (sources != nullptr) sources->append_watched(all);
   return all;
 }
 
@@ -30,7 +31,9 @@ Reply metrics(const Call& call) {
                  .requests = backend.requests,
                  .storage = backend.storage != nullptr ? std::optional(backend.storage->status())
                                                        : std::nullopt,
-                 .skip_log = backend.skips.status()});
+                 .skip_log = backend.skips.status(),
+                 .sources = backend.sources != nullptr ? backend.sources->statuses()
+                                                       : std::vector<redis::SourceStatus>()});
   if (call.head.accept_encoding.find("gzip") != std::string_view::npos) {
     reply.body = gzip(reply.body);
     reply.headers.emplace_back("Content-Encoding", "gzip");

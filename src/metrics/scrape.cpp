@@ -83,9 +83,11 @@ constexpr std::array kFilterGauges = std::to_array<FilterGauge>({
     {"cache_bloom_fp", "MISS_BLOOM_FP replies since the cache was created or reset.",
      cache_stat<&CacheStats::misses>},
     {"cache_entries", "Keys that have a value.",
-     [](const Status& s) { return s.cache ? number(s.cache->entries) : std::nullopt; }},
+     [](const Status& s) { return s.cache && !s.settings.shared ? number(s.cache->entries) : std::nullopt; }},
     {"cache_content_bytes", "Size of the entries, as max_bytes counts it.",
-     [](const Status& s) { return s.cache ? number(s.cache->bytes) : std::nullopt; }},
+     [](const Status& s) { return s.cache && !s.settings.shared ? number(s.cache->bytes) : std::nullopt; }},
+    {"cache_filter_trusted", "For a shared cache: 1 while this sidecar's filter is up to date, and so is used.",
+     [](const Status& s) { return number(s.filter_trusted); }},
 });
 
 struct FilterCounter {
@@ -117,6 +119,7 @@ class Collector final : public prometheus::Collectable {
     collect_filters();
     collect_memory_and_storage();
     collect_skip_log();
+    collect_sources();
     collect_requests();
     collect_process();
     std::erase_if(families_, [](const MetricFamily& family) { return family.metric.empty(); });
@@ -170,8 +173,9 @@ class Collector final : public prometheus::Collectable {
       });
     }
     for (const FilterCounter& counter : kFilterCounters) {
-      per_filter(counter.name, counter.help,
-                 [&](const Status& s) { return std::floor(s.events[counter.event]); });
+      per_filter(counter.name, counter.help, [&](const Status& s) {
+        return s.is_watched() ? std::nullopt : Value(std::floor(s.events[counter.event]));
+      });
     }
     per_filter("health", "0 is ok, 1 warning and 2 critical; the status gives the advice.",
                [](const Status& s) { return assess(s).health; });
@@ -182,6 +186,7 @@ class Collector final : public prometheus::Collectable {
 
     family("lookups_total", "Keys looked up, by answer. An add is a lookup too.");
     for (const Status& s : scrape_.filters) {
+      if (s.is_watched()) continue;
       const bool cache = s.settings.type == Type::Cache;
       sample(labels_of(s, {{"result", cache ? "hit" : "seen"}}), s.events[Event::Seen]);
       sample(labels_of(s, {{"result", cache ? "bloom_miss" : "unseen"}}), s.events[Event::Unseen]);
@@ -241,6 +246,16 @@ class Collector final : public prometheus::Collectable {
              [](Part p) { return p.has_wrapped; });
     single("skip_log_skips_total", "Seen answers handed to the skip log.", log.skips);
     single("skip_log_dropped_total", "Seen answers lost to a slow or failing disk.", log.dropped);
+  }
+
+  void collect_sources() const {
+    family("source_up", "1 if a watched server, or the store, answered when it was last asked.");
+    for (const auto& source : scrape_.sources) {
+      sample({{"source", source.source}, {"role", std::string(source.role)}}, source.up);
+    }
+    family("watch_over_limit", "1 if a watched server has more filters than --watch-limit.");
+    for (const auto& source : scrape_.sources)
+      sample({{"source", source.source}}, source.over_limit);
   }
 
   void collect_requests() const {

@@ -7,6 +7,7 @@
 #include "base/budget.h"
 #include "engine/status.h"
 #include "metrics/request_meter.h"
+#include "redis/link.h"
 #include "storage/data_directory.h"
 #include "storage/skip_log.h"
 
@@ -22,6 +23,7 @@ struct Scrape {
   const RequestMeter& requests;
   std::optional<StorageStatus> storage;
   SkipLogStatus skip_log;
+  std::vector<redis::SourceStatus> sources;
 };
 
 /// In Prometheus's text format. docs/metrics.md describes each metric.

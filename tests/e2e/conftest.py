@@ -3,6 +3,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Server  # noqa: E402
+from redis_servers import Redis  # noqa: E402
 
 
 @pytest.fixture
@@ -22,6 +23,25 @@ def start(tmp_path):
     finally:
         for server in servers:
             server.process.kill()
+
+
+@pytest.fixture
+def start_redis(tmp_path):
+    """Starts a Redis with the given flags, or another kind of server from redis_servers.py."""
+    servers = []
+
+    def start_server(*flags, kind=Redis):
+        servers.append(kind(tmp_path / f"redis{len(servers)}", *flags))
+        return servers[-1].start()
+
+    yield start_server
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def redis(start_redis):
+    return start_redis()
 
 
 @pytest.fixture

@@ -106,7 +106,7 @@ def test_every_operation_answers_as_described(server, document):
     assert not untried
 
 
-def test_it_lists_exactly_the_fields_and_choices_that_exist(server, document):
+def test_it_lists_exactly_the_fields_and_choices_that_exist(server, document, start, redis):
     schemas = document["components"]["schemas"]
     server.filter("damaged", capacity=10, fp_rate=0.1)
     server.stop()
@@ -114,7 +114,8 @@ def test_it_lists_exactly_the_fields_and_choices_that_exist(server, document):
     damaged = server.start().filter("damaged").status()
     windowed = server.filter("f", capacity=10, fp_rate=0.1, window="1h")
     cache = server.cache("c", capacity=10)
-    assert {*damaged, *windowed.status(), *cache.status()} == set(schemas["Status"]["properties"])
+    shared = start("--store", redis.url).cache("shared", capacity=10, shared=True)
+    assert {*damaged, *windowed.status(), *shared.status()} == set(schemas["Status"]["properties"])
     assert set(damaged) - {"unavailable"} == set(schemas["Status"]["required"])
     for named, schema in [(windowed, "FilterSettings"), (cache, "CacheSettings")]:
         assert set(named.status()["settings"]) == set(schemas[schema]["properties"])

@@ -1,5 +1,6 @@
 """Brings the real binary into each alert's state, and follows the runbook out of it."""
 
+import inspect
 import json
 import resource
 from itertools import compress
@@ -46,9 +47,10 @@ class Timeline:
 
 
 @pytest.mark.parametrize("alert", sorted(ALERTS.keys() - LIVE))
-def test_runbook(alert, start, tmp_path):
+def test_runbook(alert, start, tmp_path, request):
     runbook, timeline = Runbook(alert), Timeline()
-    DRILLS[alert](start, runbook, timeline)
+    further_fixtures = list(inspect.signature(DRILLS[alert]).parameters)[3:]
+    DRILLS[alert](start, runbook, timeline, *map(request.getfixturevalue, further_fixtures))
     assert not runbook.unused
     timeline.verify(tmp_path)
 
@@ -220,6 +222,20 @@ def config(start, runbook, timeline):
     file.write_text('{"filters": {"orders": %s}}' % runbook.run(1, server))
     timeline.expect(server.restart(), 1)
     assert remembers(orders, 500)
+
+
+@drill("SourceDown")
+def source_down(start, runbook, timeline, redis):
+    server = start("--watch", redis.url, "--watch-interval", "50ms")
+    wait_until(lambda: server.metrics().get("source_up") == 1, "the first poll")
+    timeline.expect(server, 5)
+    redis.kill()
+    wait_until(lambda: server.metrics().get("source_up") == 0, "the server to be missed")
+    timeline.expect(server, 4, "SourceDown")
+    assert f'source="{redis.source}",role="watch"}} 0' in runbook.run(0, server)
+    redis.start()
+    wait_until(lambda: server.metrics().get("source_up") == 1, "a new connection")
+    timeline.expect(server, 1)
 
 
 @drill("MemoryLow")

@@ -14,11 +14,11 @@ METRIC_NAME = re.compile(
 
 
 @pytest.fixture
-def varied(start, tmp_path):
+def varied(start, redis, tmp_path):
     """A server that has a series of every metric."""
     config = tmp_path / "config.json"
     config.write_text("{}")
-    server = start("--config", config)
+    server = start("--config", config, "--watch", redis.url, "--store", redis.url)
     server.filter("orders", capacity=1000, fp_rate=0.01, window="1h")
     config.write_text('{"filters": {"orders": {"capacity": 1000, "kind": "exact"}}}')
     server.restart()
@@ -27,6 +27,7 @@ def varied(start, tmp_path):
     server.cache("users", capacity=20).commands(
         "PUT_CACHE a 1", "PUT_CACHE b 2", "INVALIDATE b",
         "GET a", "GET a", "GET a", "GET b", "GET c", "GET d")
+    server.cache("shared", capacity=20, shared=True)
     return server
 
 
@@ -68,6 +69,7 @@ def test_every_metric_named_in_a_rule_panel_or_doc_exists(varied):
 def test_counters_are_at_zero_before_anything_has_happened(server, varied):
     server.filter("orders", capacity=10, fp_rate=0.01)
     server.cache("users", capacity=10)
+    varied.delete("/v1/caches/shared").ok()
 
     def counters(of):
         return {(name, *labels.items()): value
@@ -88,6 +90,7 @@ def test_a_reset_clears_the_stats_gauges_but_no_counter(varied):
 
 
 def test_a_deleted_filter_leaves_no_series(varied):
+    varied.delete("/v1/caches/shared").ok()
     varied.delete("/v1/filters/orders").ok()
     assert {labels["filter"] for _, labels, _ in per_filter(varied)} == {"users"}
     varied.delete("/v1/caches/users").ok()
@@ -95,6 +98,8 @@ def test_a_deleted_filter_leaves_no_series(varied):
 
 
 def test_scraping_changes_nothing(varied):
+    varied.delete("/v1/caches/shared").ok()  # Its status also follows the store.
+
     def state():
         return (varied.get("/v1/filters").ok().json, varied.get("/v1/caches").ok().json,
                 varied.get("/v1/filters/orders/skips?limit=1").ok().json)

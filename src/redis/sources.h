@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/registry.h"
+#include "redis/link.h"
+
+namespace bloomgauge::redis {
+
+class Watcher;
+
+/// The flags about Redis, as typed. docs/running.md describes each. Empty is not given.
+struct SourceOptions {
+  std::vector<std::string> watch;
+  std::string watch_match = "*";
+  size_t watch_limit = 500;
+  std::string watch_interval = "15s";
+  std::string store;
+  std::string ca_file;
+  std::string timeout = "5s";
+};
+
+/// The servers that this process watches, and its store. No call here waits for the network.
+class Sources {
+ public:
+  /// Throws on a flag that will not do, but not because a server is down.
+  explicit Sources(const SourceOptions& options);
+  ~Sources();
+
+  /// Makes shared filters and caches. Empty without a store.
+  Factory factory();
+  /// Makes ones that can be loaded from their files and described, but no more.
+  static Factory factory_without_store();
+
+  /// Adds the watched filters to those of this process.
+  void append_watched(std::vector<Status>& statuses) const;
+  std::vector<SourceStatus> statuses() const;
+
+ private:
+  struct Sharing;
+
+  std::vector<std::unique_ptr<Watcher>> watchers_;
+  std::unique_ptr<Sharing> sharing_;
+};
+
+}  // namespace bloomgauge::redis

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace bloomgauge::redis {
+
+struct Endpoint {
+  std::string host;
+  uint16_t port = 6379;
+
+  auto operator<=>(const Endpoint&) const = default;
+  /// HOST:PORT, with an IPv6 address in brackets.
+  std::string text() const;
+};
+
+/// redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]
+struct Url {
+  Endpoint endpoint;
+  bool tls = false;
+  std::string user;
+  std::string password;
+  uint32_t database = 0;
+
+  /// Throws an Error that names `flag` and never repeats the text, which may hold a password.
+  static Url parse(std::string_view text, std::string_view flag);
+  /// The value of the label `source`: the address, and the database unless it is 0.
+  std::string source() const;
+};
+
+/// Overwrites the credentials of any URL in a program's arguments, which `ps` shows to everyone.
+void hide_credentials(std::span<char*> arguments);
+
+}  // namespace bloomgauge::redis

@@ -1,0 +1,162 @@
+"""--watch, on a real Kvrocks; and how any Redis is reached, on a real one."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import free_port, require_program, run_cli, wait_until
+from monitoring import run_tool
+from redis_servers import Cluster, Kvrocks
+from test_runbooks import Timeline
+
+OFTEN = ("--watch-interval", "50ms")
+
+
+def watched(server):
+    return {status["name"]: status for status in server.get("/v1/filters").ok().json["filters"]}
+
+
+def is_up(server, **labels):
+    return server.metrics().get("source_up", **labels) == 1
+
+
+def why_down(server):
+    return wait_until(lambda: server.events("source_down"), "a failure")[0]["reason"]
+
+
+@pytest.fixture
+def kvrocks(start_redis):
+    return start_redis(kind=Kvrocks)
+
+
+def test_a_fixed_filter_alerts_a_scaling_one_does_not_and_a_stopped_server_does(
+        start, kvrocks, tmp_path):
+    keys = [f"key{i}" for i in range(900)]
+    kvrocks("BF.RESERVE", "scaling", 0.001, 1000)
+    kvrocks("BF.MADD", "scaling", *keys)
+    kvrocks("SET", "no-filter", "x")
+    server, timeline = start("--watch", kvrocks.url, *OFTEN), Timeline()
+    wait_until(lambda: is_up(server), "the first poll")
+    assert list(watched(server)) == ["scaling"]
+    assert watched(server)["scaling"]["health"] == "ok"
+    timeline.expect(server, 20)
+
+    kvrocks("BF.RESERVE", "fixed", 0.001, 1000, "NONSCALING")
+    added = sum(kvrocks("BF.MADD", "fixed", *keys))
+    wait_until(lambda: watched(server).get("fixed", {}).get("n") == added, "the new filter")
+    assert "scaling filter" in watched(server)["fixed"]["advice"]
+    metrics, labels = server.metrics(), {"filter": "fixed", "source": kvrocks.source}
+    assert metrics.get("saturation_ratio", **labels) == pytest.approx(0.9, abs=0.01)
+    for unknown in ("target_fp_ratio", "estimated_fp_ratio", "fill_ratio", "adds_total"):
+        assert metrics.get(unknown, **labels) is None
+    timeline.expect(server, 6, "SaturationNear")
+
+    kvrocks.kill()
+    wait_until(lambda: not is_up(server), "the server to be missed")
+    assert watched(server) == {}
+    timeline.expect(server, 6, "SourceDown")
+    timeline.verify(tmp_path)
+
+
+def test_probes_measure_the_real_rate_and_nothing_is_written(start, kvrocks):
+    kvrocks("BF.RESERVE", "loose", 0.2, 6000, "NONSCALING")
+    kvrocks("BF.MADD", "loose", *range(6000))
+    real = sum(kvrocks("BF.MEXISTS", "loose", *(f"absent{i}" for i in range(20_000)))) / 20_000
+    assert real > 0.01
+    before = kvrocks.calls()
+    server = start("--watch", kvrocks.url, *OFTEN)
+    wait_until(lambda: is_up(server), "the first poll")
+    wait_until(lambda: watched(server)["loose"]["measured_fp_interval"]["true_negatives"] > 15_000,
+               "enough probes")
+    assert watched(server)["loose"]["measured_fp_rate"] == pytest.approx(real, rel=0.35)
+    sent = {name for name, calls in kvrocks.calls().items() if calls != before.get(name)}
+    assert sent <= {"cluster", "scan", "bf.info", "bf.mexists", "info"}
+
+
+def test_any_key_is_a_label_of_its_own(start, kvrocks):
+    keys = [b'a"b\n', b"\xff", b"\\xff", "é<b>".encode(), b"x" * 300, b"x" * 301]
+    for key in keys:
+        kvrocks("BF.ADD", key, 1)
+    server = start("--watch", kvrocks.url, *OFTEN)
+    wait_until(lambda: is_up(server), "the first poll")
+    assert len(watched(server)) == len(keys)
+    assert {'a"b\\x0a', "\\xff", "\\x5cxff", "é<b>"} < watched(server).keys()
+    run_tool("promtool", "check", "metrics", input=server.get("/metrics").ok().text)
+
+
+def test_a_pattern_and_a_limit_bound_the_series(start, kvrocks):
+    for key in ("app:1", "app:2", "app:3", "other"):
+        kvrocks("BF.ADD", key, 1)
+    server = start("--watch", kvrocks.url, "--watch-match", "app:*", "--watch-limit", 2, *OFTEN)
+    wait_until(lambda: is_up(server), "the first poll")
+    first, _ = watched(server)
+    assert server.metrics().get("watch_over_limit") == 1
+    kvrocks("DEL", first)
+    wait_until(lambda: watched(server).keys() == {"app:1", "app:2", "app:3"} - {first}, "the rest")
+    wait_until(lambda: server.metrics().get("watch_over_limit") == 0, "a whole scan")
+
+
+def test_a_scrape_does_not_wait_for_a_server_that_hangs(start, start_redis):
+    redis = start_redis()
+    patient, hasty = (start("--watch", redis.url, "--redis-timeout", timeout, *OFTEN)
+                      for timeout in ("1h", "300ms"))
+    wait_until(lambda: is_up(patient) and is_up(hasty), "the first poll")
+    redis.process.send_signal(signal.SIGSTOP)
+    assert "did not answer within 300ms" in why_down(hasty)
+    assert is_up(patient)  # Its poll has not ended.
+    redis.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: is_up(hasty), "a new connection")
+
+
+def test_every_master_of_a_cluster_is_searched(start, start_redis):
+    cluster = Cluster(start_redis)
+    server = start("--watch", cluster.url, *OFTEN)
+    wait_until(lambda: is_up(server), "the first poll")
+    assert all(node.calls()["scan"] for node in cluster.masters)
+
+
+def test_passwords_are_used_and_never_shown(start, start_redis):
+    redis = start_redis()
+    redis("ACL", "SETUSER", "me", "on", ">s3cret,@/", "~*", "+@all")
+    redis("CONFIG", "SET", "requirepass", "s3cret")
+    server = start(
+        f"--store=redis://me:s3cret%2C%40%2F@{redis.source}/3", *OFTEN,
+        "--watch", f"redis://:s3cret@{redis.source}/1,redis://me:s3cret-not@{redis.source}/2")
+    assert server.filter("f", capacity=10, fp_rate=0.01, shared=True).add("a") == [False]
+    wait_until(lambda: is_up(server, source=f"{redis.source}/1"), "the first poll")
+    assert "refused the user or password" in why_down(server)
+    refused = start("--store", f"redis://:s3cret-not@{redis.source}")
+    reply = refused.put("/v1/caches/c", {"capacity": 10, "shared": True}).refused(503, "password")
+    assert "s3cret" not in "".join([
+        server.log, refused.log, reply.text, server.get("/metrics").text,
+        server.get("/v1/filters").text, Path(f"/proc/{server.process.pid}/cmdline").read_text()])
+
+
+@pytest.mark.parametrize("url, fault", [
+    ("http://:s3cret@127.0.0.1:1", "scheme"), ("redis://s3cret@127.0.0.1:1", "no colon"),
+    ("redis://:s3cret%@127.0.0.1:1", "hex digits"), ("redis://:s3cret@", "host"),
+    ("redis://me:s3cret", "port"), ("redis://:s3cret@127.0.0.1:1/x", "database")])
+def test_a_bad_url_is_refused_without_repeating_it(url, fault):
+    result = run_cli("--in-memory", "--listen", "127.0.0.1:0", "--watch", url)
+    assert result.returncode == 1
+    assert "--watch" in result.stderr and fault in result.stderr and "s3cret" not in result.stderr
+
+
+def test_tls_verifies_the_authority_and_the_name(start, start_redis, tmp_path):
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    subprocess.run([require_program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                    "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=store", "-addext",
+                    "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
+                   check=True, capture_output=True)
+    port = free_port()
+    start_redis("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key,
+                "--tls-auth-clients", "no")
+    server = start("--store", f"rediss://127.0.0.1:{port}", "--redis-ca", certificate)
+    users = server.cache("users", capacity=10, shared=True)
+    value = "v" * 8_000_000
+    assert users.commands(f"PUT_CACHE a {value}", "GET a") == ["OK", f"HIT {value}"]
+    assert "self-signed" in why_down(start("--watch", f"rediss://127.0.0.1:{port}"))
+    assert "mismatch" in why_down(
+        start("--watch", f"rediss://localhost:{port}", "--redis-ca", certificate))
