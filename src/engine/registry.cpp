@@ -44,6 +44,7 @@ Registry::Created Registry::create(const std::string& name, Settings settings,
   const auto resource = make(name, settings);
   // The old one's memory is about to be freed, and the new one's is untouched until then.
   if (old) resource->borrow(old->memory_bytes());
+  if (old) resource->succeed(*old);
   const bool is_new = resource->establish(if_present, old.get());
   install(resource, old.get());
   const char* event = is_new ? "created" : "joined";
@@ -60,6 +61,7 @@ bool Registry::import(const std::shared_ptr<Resource>& resource) {
   about_to_block();
   const std::lock_guard lock(changes_mutex_);
   const auto old = predecessor(resource->name(), resource->type());
+  if (old) resource->succeed(*old);
   install(resource, old.get());
   log::info("imported", {{"filter", resource->name()}});
   return !old;
@@ -75,6 +77,7 @@ std::shared_ptr<Resource> Registry::merge(const std::shared_ptr<Resource>& resou
   if (target == nullptr || merged == nullptr) {
     throw Error(Fault::Conflict, "only filters that are not shared can be merged");
   }
+  resource->succeed(*old);
   install(resource, old.get(), [&] { merged->merge_with(*target); });
   log::info("merged", {{"filter", resource->name()}});
   return resource;
@@ -107,7 +110,6 @@ void Registry::install(const std::shared_ptr<Resource>& resource, Resource* old,
     restore(resource);
   };
   if (old == nullptr) return put_in_place();
-  resource->succeed(*old);
   old->replace(put_in_place);
 }
 

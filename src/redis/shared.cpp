@@ -5,8 +5,11 @@
 namespace bloomgauge::redis {
 namespace {
 
+using std::chrono::steady_clock;
+
 /// How often a compare-and-set of the definition may lose before the request gives up.
 constexpr int kTries = 8;
+constexpr std::chrono::milliseconds kShortWait{500};
 
 Error contended(const std::string& name) {
   return {Fault::Unavailable, "other sidecars keep changing {}; try again", name};
@@ -105,7 +108,7 @@ void Shared<Base>::adopt(const Definition& definition) {
 }
 
 template <class Base>
-Definition Shared<Base>::refresh_locked() try {
+Definition Shared<Base>::read_and_follow() {
   if (incarnation_ == 0) join(IfPresent::Keep, 0);
   for (int tries = 0; tries < kTries; ++tries) {
     const std::optional<Definition> found = store_->read(this->name());
@@ -117,16 +120,27 @@ Definition Shared<Base>::refresh_locked() try {
     }
     if (found->incarnation != incarnation_ && !found->succeeds) throw lost("the earlier contents");
     adopt(*found);
-    if (!follow(*found)) continue;
-    const std::lock_guard lock(this->lock_);
-    trouble_.clear();
-    return *found;
+    if (follow(*found)) return *found;
   }
   throw contended(this->name());
-} catch (const Error& error) {
-  const std::lock_guard lock(this->lock_);
-  trouble_ = error.what();
-  throw;
+}
+
+template <class Base>
+Definition Shared<Base>::refresh_locked() {
+  const auto began = steady_clock::now();
+  try {
+    const Definition definition = read_and_follow();
+    const std::lock_guard lock(this->lock_);
+    trouble_.clear();
+    return definition;
+  } catch (const Error& error) {
+    // A store that fails slowly is left to the background, so that it ties up no workers.
+    const auto took = steady_clock::now() - began;
+    const std::lock_guard lock(this->lock_);
+    trouble_ = error.what();
+    next_try_ = began + (took > kShortWait && !gone_ ? 3 * took : took);
+    throw;
+  }
 }
 
 template <class Base>
@@ -153,10 +167,12 @@ template <class Base>
 Definition Shared<Base>::ready() {
   if (const auto definition = known()) return *definition;
   about_to_block();
-  // Only one request at a time waits for a store that hangs, which leaves the workers free. The
-  // system clock, because ThreadSanitizer does not see waits on the steady one.
-  const std::unique_lock turn(refresh_mutex_,
-                              std::chrono::system_clock::now() + std::chrono::milliseconds(250));
+  if (const std::shared_lock lock(this->lock_);
+      !trouble_.empty() && steady_clock::now() < next_try_) {
+    throw Error(Fault::Unavailable, "{}", trouble_);
+  }
+  // The system clock, because ThreadSanitizer does not see waits on the steady one.
+  const std::unique_lock turn(refresh_mutex_, std::chrono::system_clock::now() + kShortWait);
   if (const auto definition = known()) return *definition;
   if (turn) return refresh_locked();
   const std::shared_lock lock(this->lock_);
@@ -197,6 +213,7 @@ void Shared<Base>::discard() {
   for (int tries = 0; tries < kTries; ++tries) {
     const std::optional<Definition> found = store_->read(this->name());
     if (found && found->settings.type != this->type()) return;
+    clear();  // First too: once the mark is there, a delete that fails cannot be repeated.
     if (!store_->swap(this->name(), found, {.settings = this->settings(), .deleted = true}))
       continue;
     if (found && !found->deleted && found->incarnation != incarnation_) tidy(found->incarnation);

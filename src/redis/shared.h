@@ -59,6 +59,7 @@ class Shared : public Base {
  private:
   bool join(IfPresent if_present, uint64_t predecessor);
   Definition refresh_locked();
+  Definition read_and_follow();
   void adopt(const Definition& definition);
   void tidy(uint64_t incarnation);
 
@@ -74,6 +75,7 @@ class Shared : public Base {
   std::timed_mutex refresh_mutex_;
   // Under the lock:
   Definition definition_;
+  std::chrono::steady_clock::time_point next_try_;  // Until then, requests do not ask the store.
   std::string trouble_ = "its data is in the store, which has not been read yet";
 };
 

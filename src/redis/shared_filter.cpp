@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/units.h"
 #include "engine/reply_memory.h"
 #include "redis/sharding.h"
 
@@ -208,19 +209,24 @@ Command SharedFilter::next_step(Visit& visit, const Definition& definition, Purp
 
 bool SharedFilter::make_visits(std::span<Visit> visits, const Definition& definition,
                                Purpose purpose) {
-  constexpr size_t kShardsAtOnce = 32;  // Bounds the memory that one round takes.
+  constexpr size_t kRoundBytes = 2 * kMiB;
+  constexpr int kUsualRounds = 4;  // Before a step: learning a list, and changing it.
   Client& client = store().client();
-  for (auto progressed = steady_clock::now();;) {
+  auto progressed = steady_clock::now();
+  for (int idle_rounds = 0;; ++idle_rounds) {
     std::vector<Visit*> round;
     std::vector<Command> commands;
+    size_t bytes = 0;
     for (Visit& visit : visits) {
-      if (visit.done || round.size() == kShardsAtOnce) continue;
+      if (visit.done || bytes > kRoundBytes) continue;
       commands.push_back(next_step(visit, definition, purpose));
+      for (const std::string& word : commands.back().words) bytes += word.size();
       round.push_back(&visit);
     }
     if (round.empty()) return true;
     const auto sent = steady_clock::now();
-    if (sent - progressed > std::chrono::milliseconds(client.timeout())) {
+    if (idle_rounds > kUsualRounds &&
+        sent - progressed > std::chrono::milliseconds(client.timeout())) {
       throw Error(Fault::Unavailable, "other sidecars keep changing a shard of {}; try again",
                   name());
     }
@@ -242,7 +248,10 @@ bool SharedFilter::make_visits(std::span<Visit> visits, const Definition& defini
       visit.answers += result.answers;
       visit.all_repeated = visit.all_repeated && result.outcome == Shard::Outcome::Repeated;
       visit.done = visit.answers.size() >= visit.keys.size();
-      if (visit.done || !result.answers.empty()) progressed = steady_clock::now();
+      if (visit.done || !result.answers.empty()) {
+        progressed = steady_clock::now();
+        idle_rounds = 0;
+      }
     }
   }
 }

@@ -74,8 +74,9 @@ void Watcher::discover() {
   for (const Endpoint& master : masters) {
     size_t refusals = 0;
     for (const auto& [type, kind] : kTypes) {
-      // Some servers refuse the name of a type that they do not have.
+      // Some servers refuse the name of a type that they do not have, each in its own words.
       const Reply refusal = search(master, type, kind);
+      if (refusal.is_error("ERR unknown type")) continue;
       if (refusal.is_error() && ++refusals == kTypes.size()) client_.checked(refusal);
     }
   }

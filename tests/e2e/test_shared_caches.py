@@ -83,6 +83,7 @@ def test_a_put_is_seen_at_once_here_and_within_the_bound_elsewhere(start, start_
     cluster.begin_move(slot, source, target)
     source("MIGRATE", "127.0.0.1", target.port, key, 0, 60_000)
     b.post("rebuild").refused(503, "moving")
+    b.server.delete(b.path).refused(503, "moving")
     assert outcomes(b, keys[10:]) == {"HIT": len(keys) - 10}
     cluster.finish_move(slot, source, target)
     assert wait_until(lambda: b.post("rebuild").json.get("rebuilt"), "a rebuild") == len(keys) - 10
