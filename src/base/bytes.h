@@ -57,9 +57,13 @@ class Writer {
   std::string bytes_;
 };
 
-/// Throws unless stored bytes make sense. `what` completes "the data holds ...".
+/// For stored bytes that make no sense. `what` completes "the data holds ...".
+[[noreturn]] inline void refuse_stored(std::string_view what) {
+  throw Error(Fault::Invalid, "the data holds {}", what);
+}
+
 inline void expect_stored(bool sound, std::string_view what) {
-  if (!sound) throw Error(Fault::Invalid, "the data holds {}", what);
+  if (!sound) refuse_stored(what);
 }
 
 /// Reads what a Writer wrote, and throws rather than pass the end.

@@ -89,10 +89,11 @@ const EntryStore::Slot* EntryStore::sample(uint32_t now) {
 EntryStore::Edit::Edit(EntryStore& store) : store_(store), stamp_(store.tick()) {}
 
 EntryStore::Edit::~Edit() {
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+  for (; !steps_.empty(); steps_.pop_back()) {
+    const Step& step = steps_.back();
     const std::string_view key =
-        Entry::unpack(step->after != nullptr ? step->after : step->before).key;
-    std::free(store_.exchange(step->hash, key, step->before, stamp_));
+        Entry::unpack(step.after != nullptr ? step.after : step.before).key;
+    std::free(store_.exchange(step.hash, key, step.before, stamp_));
   }
 }
 

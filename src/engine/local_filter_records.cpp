@@ -18,7 +18,7 @@ void LocalFilter::replay_list(Reader& in) {
     list[i] = Generation::read(in);
     const bool follows_on =
         i == 0 || (list[i].id > list[i - 1].id && list[i].epoch >= list[i - 1].epoch &&
-                   list[i].retired <= list[i - 1].retired);
+                   (list[i - 1].retired || !list[i].retired));
     expect_stored(follows_on && list[i].shape.kind() == settings_.kind, "generations out of order");
   }
   expect_stored(
@@ -133,7 +133,7 @@ void LocalFilter::replay(Op op, Reader& in) {
       break;
     case Op::Cells: {
       Table* table = chain_.find_table(in.get<uint64_t>());
-      expect_stored(table != nullptr, "cells for a generation that is not there");
+      if (table == nullptr) refuse_stored("cells for a generation that is not there");
       table->load(in);
       break;
     }

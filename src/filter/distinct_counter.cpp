@@ -84,7 +84,7 @@ void DistinctCounter::merge(const DistinctCounter& other) {
 }
 
 uint64_t DistinctCounter::count() const {
-  return static_cast<uint64_t>(std::min(estimate_, 1e19) + 0.5);
+  return static_cast<uint64_t>(std::round(std::min(estimate_, 1e19)));
 }
 
 double DistinctCounter::error_at(uint32_t precision, double count) {
