@@ -1,6 +1,7 @@
 #include "metrics/process.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -14,6 +15,19 @@ namespace {
 
 const Millis kStartTime = SystemClock().now();
 
+uint64_t count_descriptors() {
+  // From Linux 6.2 the folder's size is the count. Listing it costs more with each connection.
+  struct stat folder {};
+  if (stat("/proc/self/fd", &folder) == 0 && folder.st_size > 0) return folder.st_size;
+  uint64_t count = 0;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
+       entry.increment(error)) {
+    ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 ProcessStatus read_process_status() {
@@ -22,11 +36,7 @@ ProcessStatus read_process_status() {
   std::ifstream("/proc/self/statm") >> status.virtual_bytes >> status.resident_bytes;
   status.virtual_bytes *= static_cast<uint64_t>(getpagesize());
   status.resident_bytes *= static_cast<uint64_t>(getpagesize());
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
-       entry.increment(error)) {
-    ++status.open_descriptors;
-  }
+  status.open_descriptors = count_descriptors();
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   status.most_descriptors = limit.rlim_cur;
