@@ -153,7 +153,7 @@ def floods(size):
         "entries": message("POST", "/v1/caches/c/put", entries),
         "small JSON": message("POST", ADD, gzip.compress(b"[" + b"1," * 131_000 + b"1]"), gzipped),
         "bombs": message("POST", ADD, gzip.compress(bytes(MIB)) * 100, gzipped),
-        "values": message("PUT", "/v1/caches/c/keys/large", b"\1" * (size // 4)),
+        "values": message("PUT", "/v1/caches/c/keys/large", b"\n" * (size // 4)),
         "replies": message("POST", "/v1/caches/c/get", b"large\n" * 1000),
         "scripts": message("POST", "/v1/caches/c/commands", b"GET large\n" * 4),
     }
