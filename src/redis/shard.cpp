@@ -99,7 +99,7 @@ std::string Shard::key(std::string_view part, const Generation& generation) cons
 std::pair<Words, Words> Shard::opening(const ShardState& state) const {
   Words keys{key("state")};
   for (const Generation& generation : state.list) keys.push_back(key("bits", generation));
-  return {std::move(keys), {state.version, to_string(state.list.size())}};
+  return {std::move(keys), Words{state.version, to_string(state.list.size())}};
 }
 
 void Shard::append_changes(const Generations& before, const ShardState& next, Words& keys,

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace bloomgauge::redis {
 
@@ -11,7 +12,10 @@ struct Endpoint {
   std::string host;
   uint16_t port = 6379;
 
-  auto operator<=>(const Endpoint&) const = default;
+  bool operator==(const Endpoint&) const = default;
+  bool operator<(const Endpoint& other) const {
+    return std::tie(host, port) < std::tie(other.host, other.port);
+  }
   /// HOST:PORT, with an IPv6 address in brackets.
   std::string text() const;
 };

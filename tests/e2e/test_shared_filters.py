@@ -2,12 +2,14 @@
 
 import json
 import random
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import numbered, run_cli, wait_until
+from monitoring import read_doc
 from redis_servers import Cluster
 
 SETTINGS = {"capacity": 1000, "fp_rate": 0.01, "shared": True}
@@ -142,6 +144,17 @@ def test_racing_creations_make_one_filter(start, redis):
             replies = pool.map(lambda server: server.put(f"/v1/filters/{name}", SETTINGS), servers)
             assert sorted(reply.status for reply in replies) == [200, 201]
     assert len(redis("KEYS", "*/state")) == 10 * 16
+
+
+def test_the_manuals_user_has_all_that_is_needed(start, redis):
+    redis(*re.search(r"^ACL SETUSER .*", read_doc("scaling-out"), re.MULTILINE)[0].split())
+    server = start("--store", f"redis://bloomgauge:PASSWORD@{redis.source}/2")
+    named = server.filter("f", when_full="rotate", **SETTINGS)
+    named.post("add", numbered("key", 0, 5000), headers={"Idempotency-Key": "a"}).ok()
+    server.delete(named.path).ok()
+    cache = server.cache("c", **SETTINGS)
+    assert cache.commands("PUT_CACHE a 1", "GET a", "REBUILD") == ["OK", "HIT 1", "OK rebuilt=1"]
+    assert redis("ACL", "LOG") == []
 
 
 def test_what_cannot_be_shared_is_refused_by_name(start, redis):
