@@ -1,14 +1,14 @@
 """Holds /openapi.json to real requests and replies. openapi_test.cpp holds it to the routes."""
 
-import json
 import re
 from pathlib import Path
 
 import jsonschema
 import pytest
+import yaml
 from harness import numbered
 
-SPECIFICATION = Path("/usr/share/openapi-specification/schemas/v3.0/schema.json")
+SPECIFICATION = Path("/usr/share/openapi-specification/schemas/v3.0/schema.yaml")
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def check(value, described):
 
 
 def test_it_is_valid_openapi(document):
-    jsonschema.validate(document, json.loads(SPECIFICATION.read_text()))
+    jsonschema.validate(document, yaml.safe_load(SPECIFICATION.read_text()))
 
 
 def test_every_operation_answers_as_described(server, document):
