@@ -63,11 +63,9 @@ def test_snapshots_keep_the_disk_in_proportion(server):
     busy = server.filter("busy", when_full="rotate", capacity=1000, fp_rate=0.01)
     busy.post("add", numbered("key", 0, 300_000)).ok()
     wait_until(lambda: server.metrics().get("snapshots_total") == 2, "the journal to be trimmed")
-    assert (
-        (server.data / "busy.filter").stat().st_size
-        == server.metrics().get("storage_bytes")
-        < 150_000
-    )
+    file = server.data / "busy.filter"  # Upkeep may append to it between two looks.
+    wait_until(lambda: file.stat().st_size == server.metrics().get("storage_bytes"), "the gauge")
+    assert file.stat().st_size < 150_000
     server.restart(crash=True)
     assert busy.count_seen("check", numbered("key", 299_000, 1000)) == 1000
 
