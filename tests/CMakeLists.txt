@@ -9,6 +9,5 @@ target_compile_definitions(bloomgauge_tests PRIVATE TESTS_DIRECTORY="${CMAKE_CUR
 target_link_libraries(bloomgauge_tests PRIVATE bloomgauge_cli GTest::gtest_main)
 gtest_discover_tests(bloomgauge_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
-if(BLOOMGAUGE_SANITIZE MATCHES fuzzer)
-  add_subdirectory(fuzz)
-endif()
+# Only the asan preset can link these. They are listed in the others for clang-tidy.
+add_subdirectory(fuzz EXCLUDE_FROM_ALL)

@@ -103,6 +103,7 @@ Reply Api::run(const Request& request, const Route& route, const Path& path) con
     about_to_block();
     call.body = uncompressed = gunzip(request.body, request.memory);
   }
+  // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it does not follow the exception.
   for (const uint64_t charged = request.memory.charged();; request.memory.return_to(charged)) {
     try {
       return route.handler(call);
