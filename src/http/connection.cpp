@@ -63,7 +63,7 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
     exchange_.reset();
     deadline_ = now + limits::kPause;
   }
-  for (bool has_read = false;;) {
+  for (bool has_read = std::exchange(awaits_turn_, false);;) {
     if (needs_worker_) return Need::Worker;
     if (stream_ && output_.empty()) pull_stream();
     if (!send()) return Need::Nothing;
@@ -82,6 +82,9 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
       return wait_for_input();
     } else if (!receive(scratch)) {
       return Need::Nothing;
+    } else if (!needs_worker_ && !output_.empty() && output_.size() <= kKeptBuffer) {
+      awaits_turn_ = true;
+      return Need::Turn;
     }
   }
 } catch (const std::exception& error) {

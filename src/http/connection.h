@@ -15,7 +15,13 @@ namespace bloomgauge {
 class Connection {
  public:
   /// What it needs before it can go on.
-  enum class Need { Readable, Writable, Worker, Nothing };
+  enum class Need {
+    Readable,
+    Writable,
+    Worker,
+    Turn,  ///< It has a short reply to send, once the loop has read the other ready clients.
+    Nothing,
+  };
 
   struct Context {
     Service& service;
@@ -72,6 +78,7 @@ class Connection {
 
   Millis now_;
   Millis deadline_;
+  bool awaits_turn_ = false;
   bool idle_ = true;
   bool needs_worker_ = false;
   bool closing_ = false;

@@ -10,6 +10,7 @@ namespace {
 
 using Need = Connection::Need;
 
+constexpr size_t kMostTurns = 64;
 constexpr size_t kScratchBytes = 192 * kKiB;
 
 bool is_polled(Need need) { return need == Need::Readable || need == Need::Writable; }
@@ -75,10 +76,12 @@ void EventLoop::run() {
     for (int i = 0; i < count; ++i) {
       if (auto* client = static_cast<Client*>(events[static_cast<size_t>(i)].data.ptr)) {
         advance(*client);
+        if (turns_.size() == kMostTurns) take_turns();
       } else {
         has_tasks = true;
       }
     }
+    take_turns();
     // Only now, since these can close a client that `events` still points to.
     if (has_tasks) run_tasks();
     if (now_ >= next_check) {
@@ -94,7 +97,17 @@ void EventLoop::run_tasks() {
   eventfd_read(wakeup_.get(), &ignored);
   const auto tasks = std::exchange(tasks_, {});
   lock.unlock();
-  for (const auto& task : tasks) task();
+  for (const auto& task : tasks) {
+    task();
+    take_turns();
+  }
+}
+
+/// Sending short replies in a row wakes their clients less often, and keeps the kernel's code and
+/// ours from pushing each other out of the processor's caches.
+void EventLoop::take_turns() {
+  for (Client* client : turns_) advance(*client);
+  turns_.clear();
 }
 
 void EventLoop::advance(Client& client) {
@@ -102,6 +115,7 @@ void EventLoop::advance(Client& client) {
   if (winding_down_) connection.wind_down();
   const Need need = connection.advance({scratch_.data(), kScratchBytes}, now_);
   if (need == Need::Nothing) return close(client);
+  if (need == Need::Turn) return turns_.push_back(&client);
   const Need before = std::exchange(client.waiting_for, need);
   if (need != before && (is_polled(need) || is_polled(before))) {
     epoll_event event{.events = need == Need::Writable ? EPOLLOUT : EPOLLIN, .data = {&client}};

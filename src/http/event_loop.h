@@ -46,6 +46,7 @@ class EventLoop {
   void post(std::function<void()> task);
   void run();
   void run_tasks();
+  void take_turns();
   void advance(Client& client);
   void close(Client& client);
   void drop_overdue();
@@ -56,6 +57,7 @@ class EventLoop {
   Descriptor wakeup_;
   Pages scratch_;
   std::unordered_map<int, Client> clients_;
+  std::vector<Client*> turns_;
   Millis now_ = 0;
   bool winding_down_ = false;
   bool stopping_ = false;

@@ -46,7 +46,7 @@ struct Call {
   const Head& head;
   const bool& keep_alive;
   const std::function<Reply()>& handle;
-  std::function<bool(std::string&)> stream;
+  Reply reply;
   std::exception_ptr failure;
 };
 
@@ -55,24 +55,28 @@ thread_local Call* current_call = nullptr;
 
 void run_handler(Call& call, httplib::Response& response) {
   try {
-    Reply reply = call.handle();
-    response.status = reply.status;
-    response.body = std::move(reply.body);
-    if (!reply.content_type.empty()) response.headers.emplace("Content-Type", reply.content_type);
-    for (auto& header : reply.headers) response.headers.emplace(std::move(header));
-    call.stream = std::move(reply.stream);
+    call.reply = call.handle();
+    response.status = call.reply.status;
   } catch (...) {
     call.failure = std::current_exception();
   }
 }
 
-void set_framing(const Call& call, httplib::Response& response) {
+/// Just before the library writes it. Any earlier, and it would search the headers again and again
+/// for ranges and compression that do not apply.
+void fill_response(Call& call, httplib::Response& response) {
+  Reply& reply = call.reply;
   httplib::Headers& headers = response.headers;
-  if (call.keep_alive) headers.erase("Connection");
-  if (call.keep_alive && call.head.is_http_1_0) headers.emplace("Connection", "keep-alive");
-  if (call.head.method == "HEAD") headers.erase("Accept-Ranges");
-  if (call.stream || response.status == 204) headers.erase("Content-Length");
-  if (call.stream && !call.head.is_http_1_0) headers.emplace("Transfer-Encoding", "chunked");
+  response.body = std::move(reply.body);
+  headers.clear();
+  if (!reply.stream && reply.status != 204)
+    headers.emplace("Content-Length", std::to_string(response.body.size()));
+  if (!reply.content_type.empty())
+    headers.emplace_hint(headers.end(), "Content-Type", reply.content_type);
+  if (reply.stream && !call.head.is_http_1_0) headers.emplace("Transfer-Encoding", "chunked");
+  if (!call.keep_alive || call.head.is_http_1_0)
+    headers.emplace("Connection", call.keep_alive ? "keep-alive" : "close");
+  for (auto& header : reply.headers) headers.emplace(std::move(header));
 }
 
 template <class Base>
@@ -84,12 +88,12 @@ class Responder final : public Base {
       return Base::HandlerResponse::Handled;
     });
     this->set_post_routing_handler([](const httplib::Request&, httplib::Response& response) {
-      set_framing(*current_call, response);
+      fill_response(*current_call, response);
     });
   }
 
   /// The library is always told that the connection closes, which spares it a slow Keep-Alive
-  /// header about timeouts that are not its own. `set_framing` tells the client the truth.
+  /// header about timeouts that are not its own. `fill_response` tells the client the truth.
   void process(httplib::Stream& stream) {
     bool closed = false;
     // It adds the socket's addresses as headers, and every later search would pass over them.
@@ -128,7 +132,7 @@ std::function<bool(std::string&)> respond(const Head& head, const bool& keep_ali
     out.resize(size_before);
     std::rethrow_exception(call.failure);
   }
-  return head.method == "HEAD" ? nullptr : std::move(call.stream);
+  return head.method == "HEAD" ? nullptr : std::move(call.reply.stream);
 }
 
 }  // namespace bloomgauge
