@@ -67,38 +67,46 @@ Chain Chain::relisted(Generations next) const {
   return chain;
 }
 
-Chain Chain::merged_with(const Chain& other, Millis now) const {
-  Chain merged;
-  std::vector<bool> united(generations_.size());
-  const auto take = [&](Generation generation, const std::shared_ptr<Table>& table) {
-    generation.id = merged.generations_.size();
+Chain Chain::merged_with(const Chain& other, double target, Millis now) const {
+  const auto words = [](const std::shared_ptr<Table>& table) -> WordTable& {
+    return dynamic_cast<WordTable&>(*table);
+  };
+  Chain merged = Chain().relisted(other.generations_);
+  for (size_t place = 0; place < other.tables_.size(); ++place)
+    words(merged.tables_[place]).unite(words(other.tables_[place]));
+  const auto absorbs = [&](size_t place, size_t own) {
+    Generation& generation = merged.generations_[place];
+    if (generation.shape != generations_[own].shape) return false;
+    const WordTable& theirs = words(merged.tables_[place]);
+    const std::shared_ptr<Table> united = Table::make(generation.shape);
+    words(united).unite(theirs);
+    words(united).unite(words(tables_[own]));
+    if (united->fill() == theirs.fill()) return true;  // It was merged before.
+    if (united->fp_rate() > std::min(generation.fp_limit, target)) return false;
+    const double keys = -std::log1p(-united->fill()) * static_cast<double>(generation.shape.cells) /
+                        generation.shape.k;
+    generation.keys = std::clamp(static_cast<uint64_t>(std::llround(keys)),
+                                 std::max(generation.keys, generations_[own].keys),
+                                 generation.keys + generations_[own].keys);
+    merged.tables_[place] = united;
+    return true;
+  };
+  for (size_t own = 0; own < generations_.size(); ++own) {
+    bool absorbed = generations_[own].keys == 0;
+    for (size_t place = 0; place < merged.tables_.size() && !absorbed; ++place)
+      absorbed = absorbs(place, own);
+    if (absorbed) continue;
+    // Before the others, so that the table that takes new keys stays the same.
+    merged.generations_.insert(merged.generations_.begin(), generations_[own]);
+    merged.tables_.insert(merged.tables_.begin(), tables_[own]);
+  }
+  for (size_t place = 0; place < merged.generations_.size(); ++place) {
+    Generation& generation = merged.generations_[place];
+    generation.id = place;
     generation.epoch = 0;
     generation.closes_at = now;
     generation.follows = other.generations_.front().follows;
     generation.retired = false;
-    merged.generations_.push_back(generation);
-    merged.tables_.push_back(table);
-  };
-  for (size_t theirs = 0; theirs < other.generations_.size(); ++theirs) {
-    Generation generation = other.generations_[theirs];
-    const auto& their_words = dynamic_cast<const WordTable&>(*other.tables_[theirs]);
-    std::shared_ptr<Table> table;
-    for (size_t own = 0; own < generations_.size() && !table; ++own) {
-      if (united[own] || generations_[own].shape != generation.shape) continue;
-      const auto& words = dynamic_cast<const WordTable&>(*tables_[own]);
-      const uint64_t keys =
-          words.keys_in_union(their_words, generations_[own].keys, generation.keys);
-      if (keys > generation.capacity) continue;
-      united[own] = true;
-      generation.keys = keys;
-      table = tables_[own];
-    }
-    if (!table) table = Table::make(generation.shape);
-    dynamic_cast<WordTable&>(*table).unite(their_words);
-    take(generation, table);
-  }
-  for (size_t own = 0; own < generations_.size(); ++own) {
-    if (!united[own] && generations_[own].keys != 0) take(generations_[own], tables_[own]);
   }
   merged.refresh();
   return merged;

@@ -44,10 +44,9 @@ class Chain {
   uint64_t growth_for(const Generations& next) const;
   /// The chain for `next`: known generations keep their tables, and new ones get empty tables.
   Chain relisted(Generations next) const;
-  /// The keys of both Bloom chains as one epoch, closed at `now`. Tables of one shape are united
-  /// where that is the cheaper way to hold them, which changes this chain's tables but not those
-  /// of `other`.
-  Chain merged_with(const Chain& other, Millis now) const;
+  /// The keys of both Bloom chains as one epoch, closed at `now`, which ends with a copy of the
+  /// tables of `other`. Tables of one shape are united where that stays within their share.
+  Chain merged_with(const Chain& other, double target, Millis now) const;
 
   std::vector<uint8_t> check(Hashes keys) const;
 

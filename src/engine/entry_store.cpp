@@ -73,14 +73,17 @@ std::vector<Entry> EntryStore::list(size_t shard) const {
   return entries;
 }
 
-/// The first entry from a random place on that was not used at `now`.
-const EntryStore::Slot* EntryStore::sample(uint32_t now) {
+/// The first entry from a random place on that was not used at `now`. Adds the number of
+/// entries passed over to `effort`.
+const EntryStore::Slot* EntryStore::sample(uint32_t now, size_t& effort) {
   const uint64_t dice = scramble(++rolls_ * kGoldenRatio);
   for (size_t step = 0; step < kShards; ++step) {
     const std::span<const Slot> slots = shards_[(dice + step) % kShards].index.slots();
     size_t at = reduce(dice, slots.size());
     for (size_t i = 0; i < slots.size(); ++i, at = at + 1 == slots.size() ? 0 : at + 1) {
-      if (slots[at].key != 0 && slots[at].used_at != now) return &slots[at];
+      if (slots[at].key == 0) continue;
+      if (slots[at].used_at != now) return &slots[at];
+      ++effort;
     }
   }
   return nullptr;
@@ -118,11 +121,14 @@ void EntryStore::Edit::erase(Hash hash, std::string_view key) {
 
 bool EntryStore::Edit::evict(uint64_t seed) {
   // Approximate LRU: the oldest of a few, whose ages are read without touching an entry.
+  // When this edit's own entries are most of the store, nearly all others must go anyway.
   constexpr int kSamples = 10;
-  const Slot* oldest = store_.sample(stamp_);
+  constexpr size_t kMostEffort = 16;
+  size_t effort = 0;
+  const Slot* oldest = store_.sample(stamp_, effort);
   if (oldest == nullptr) return false;
-  for (int i = 1; i < kSamples; ++i) {
-    const Slot* other = store_.sample(stamp_);
+  for (int i = 1; i < kSamples && effort < kMostEffort; ++i) {
+    const Slot* other = store_.sample(stamp_, effort);
     if (stamp_ - other->used_at > stamp_ - oldest->used_at) oldest = other;
   }
   const std::string_view key = Entry::unpack(oldest->entry).key;

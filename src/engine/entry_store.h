@@ -82,6 +82,7 @@ class EntryStore {
   uint64_t size_of(size_t shard) const { return shards_[shard].index.size(); }
   /// The entries with a fixed charge for their index slots: what max_bytes bounds.
   uint64_t content_bytes() const { return heap_bytes_ + size_ * kSlotCharge; }
+  static uint64_t content_bytes(const Entry& entry) { return entry.heap_bytes() + kSlotCharge; }
   uint64_t bytes() const { return heap_bytes_ + index_bytes_ + sizeof *this; }
   /// No entry of the shard expires before this.
   Millis earliest_expiry(size_t shard) const { return shards_[shard].earliest_expiry; }
@@ -107,7 +108,7 @@ class EntryStore {
   Slot* find_slot(Hash hash, std::string_view key) const;
   /// Makes `entry`, or nothing, the key's entry, and returns what was.
   char* exchange(Hash hash, std::string_view key, char* entry, uint32_t stamp);
-  const Slot* sample(uint32_t now);
+  const Slot* sample(uint32_t now, size_t& effort);
 
   std::array<Shard, kShards> shards_;
   uint64_t size_ = 0;

@@ -32,7 +32,7 @@ class Filter : public Resource {
   virtual Answers check(const Batch& batch) = 0;
   /// Answers as `check` would have just before each key was added.
   virtual Answers add(const Batch& batch) = 0;
-  virtual Answers remove(Keys keys) = 0;
+  virtual Answers remove(const Batch& batch) = 0;
   virtual Rotation rotate(std::optional<uint64_t> capacity) = 0;
 
  protected:

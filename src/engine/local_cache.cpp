@@ -6,6 +6,21 @@
 #include "base/units.h"
 
 namespace bloomgauge {
+namespace {
+
+void require_within(uint64_t max_bytes, std::span<const Entry> entries) {
+  if (max_bytes == 0) return;
+  uint64_t content = 0;
+  for (const Entry& entry : entries) content += EntryStore::content_bytes(entry);
+  if (content > max_bytes) {
+    throw Error(Fault::TooLarge,
+                "these entries alone take {}, past the cache's max_bytes of {}; split the batch, "
+                "or raise that",
+                format_size(content), format_size(max_bytes));
+  }
+}
+
+}  // namespace
 
 uint64_t LocalCache::bytes() const {
   return store_.bytes() + ever_.bytes() + (guard_ ? guard_->bytes() : 0) +
@@ -54,13 +69,14 @@ void LocalCache::put(std::span<const Put> puts) {
   std::transform(puts.begin(), puts.end(), hashes.begin(),
                  [this](const Put& put) { return hash_key(put.key, seed()); });
   std::vector<Entry> entries(puts.size());
-  write([&] {
+  write_data([&] {
     const Finally settling([this] { settle(bytes()); });
     const Millis time = now();
     std::transform(puts.begin(), puts.end(), entries.begin(), [&](const Put& put) {
       const Millis ttl = put.ttl != 0 ? put.ttl : settings_.ttl;
       return Entry{put.key, put.value, ttl != 0 ? time + ttl : kNever};
     });
+    require_within(settings_.max_bytes, entries);
     size_t new_keys = 0;
     for (uint32_t rebuilds = 0; !try_put(entries, hashes, new_keys);) {
       if (rebuild_) {
@@ -87,13 +103,7 @@ bool LocalCache::try_put(std::span<const Entry> entries, Hashes hashes, size_t& 
     if (edit.put(hashes[i], entries[i])) fresh.push_back(hashes[i]);
   });
   new_keys = fresh.size();
-  if (settings_.max_bytes != 0) {
-    evict(edit, settings_.max_bytes, memory_ceiling());
-    if (store_.content_bytes() > settings_.max_bytes) {
-      throw Error(Fault::NoRoom, "the entries alone take {}, and max_bytes is {}; raise max_bytes",
-                  format_size(store_.content_bytes()), format_size(settings_.max_bytes));
-    }
-  }
+  if (settings_.max_bytes != 0) evict(edit, settings_.max_bytes, memory_ceiling());
   charge(bytes());
 
   Limit limit;
@@ -158,7 +168,7 @@ void LocalCache::commit_erasures(EntryStore::Edit& edit, Event event) {
 
 void LocalCache::invalidate(Keys keys) {
   const std::vector<Hash> hashes = hash_keys(keys, seed());
-  write([&] {
+  write_data([&] {
     EntryStore::Edit edit(store_);
     store_.visit(hashes, {}, [&](size_t i) { edit.erase(hashes[i], keys[i]); });
     commit_erasures(edit, Event::Remove);

@@ -9,6 +9,14 @@
 namespace bloomgauge {
 namespace {
 
+/// An add and a remove may share an Idempotency-Key.
+std::optional<ReplyMemory::Ticket> ticket_for(const Batch& batch, Op op, Hashes hashes) {
+  if (batch.idempotency_key.empty()) return std::nullopt;
+  ReplyMemory::Ticket ticket = ReplyMemory::ticket_for(batch.idempotency_key, hashes);
+  if (op == Op::Remove) ticket.id = ~ticket.id;
+  return ticket;
+}
+
 bool lists(const Generations& list, uint64_t id) {
   return std::any_of(list.begin(), list.end(), [id](const Generation& g) { return g.id == id; });
 }
@@ -27,7 +35,10 @@ Chain LocalFilter::relisted(const Chain& chain, Generations next) {
 }
 
 void LocalFilter::create() {
-  chain_ = relisted(chain_, policy(settings_).first());
+  const Policy rules = policy(settings_);
+  // Refuse now a filter that could never rotate.
+  reserve(rules.first().front().shape.bytes() * rules.epochs_at_once());
+  chain_ = chain_.relisted(rules.first());
   follow_list();
 }
 
@@ -64,16 +75,14 @@ Answers LocalFilter::add(const Batch& batch) {
   double fp_before = 0;
   double fp_after = 0;
   SkipLogging logging{};
-  write([&] {
-    if (!batch.idempotency_key.empty()) {
-      repeated = replies_.recall(ReplyMemory::ticket_for(batch.idempotency_key, hashes),
-                                 hashes.size(), now());
-      if (repeated) return;
-    }
+  const Ticket ticket = ticket_for(batch, Op::Add, hashes);
+  write_data([&] {
     const Finally settling{[this] { settle_memory(); }};
+    repeated = recall_or_make_room(ticket, hashes.size());
+    if (repeated) return;
     if (settings_.window != 0) pass_time(true);
     fp_before = combined_fp_rate(chain_.generations());
-    addition = add_hashes(batch, hashes, judgement);
+    addition = add_hashes(hashes, ticket, judgement);
     fp_after = combined_fp_rate(chain_.generations());
     logging = settings_.skip_log;
   });
@@ -90,15 +99,39 @@ Answers LocalFilter::add(const Batch& batch) {
   return std::move(addition.seen);
 }
 
-Chain::Addition LocalFilter::add_hashes(const Batch& batch, Hashes hashes, Judgement& judgement) {
-  const uint64_t reply_bytes =
-      batch.idempotency_key.empty() ? 0 : ReplyMemory::bytes_for(hashes.size());
-  if (reply_bytes != 0 && replies_.bytes() + reply_bytes > environment_.memory.limit() / 4) {
+/// The first reply to a repeated request. For a new one, reserves the memory to keep its reply.
+std::optional<Answers> LocalFilter::recall_or_make_room(const Ticket& ticket, size_t keys) {
+  if (!ticket) return std::nullopt;
+  if (auto first = replies_.recall(*ticket, keys, now())) return first;
+  if (replies_.bytes() + ReplyMemory::bytes_for(keys) > environment_.memory.limit() / 4) {
     throw Error(Fault::NoRoom,
                 "the replies kept for Idempotency-Key fill their quarter of the memory budget; "
                 "send larger batches, or raise --max-memory");
   }
-  reserve(observer_.growth_for(hashes.size()) + reply_bytes);
+  reserve(ReplyMemory::bytes_for(keys));
+  return std::nullopt;
+}
+
+/// Journals an add or a remove in one record with its reply, and keeps that reply.
+void LocalFilter::commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted,
+                              const Ticket& ticket, const Answers& answers) {
+  Writer reply;
+  if (ticket) ReplyMemory::write(reply, *ticket, answers, now());
+  if (is_recorded()) {
+    Writer operations;
+    if (relisted || list_unrecorded_) write_list(operations, chain_.generations());
+    write_keys(operations, op, hashes, homes);
+    if (ticket) operations.put(Op::Reply);
+    operations.put_raw(reply.bytes());
+    record(operations);
+    list_unrecorded_ = false;
+  }
+  Reader in(reply.bytes());
+  if (ticket) replies_.replay(in);
+}
+
+Chain::Addition LocalFilter::add_hashes(Hashes hashes, const Ticket& ticket, Judgement& judgement) {
+  reserve(observer_.growth_for(hashes.size()));
   uint64_t reserved = chain_.bytes();
   const auto reserve_up_to = [&](uint64_t bytes) {
     if (bytes > reserved) reserve(bytes - reserved);
@@ -106,7 +139,6 @@ Chain::Addition LocalFilter::add_hashes(const Batch& batch, Hashes hashes, Judge
   };
 
   Generations before;
-  Writer reply;
   const auto make_room = [&](const Chain& full) {
     if (before.empty()) before = full.generations();
     Generations next = policy(settings_).after_full(full.generations());
@@ -115,20 +147,7 @@ Chain::Addition LocalFilter::add_hashes(const Batch& batch, Hashes hashes, Judge
   };
   const auto commit = [&](const Chain::Addition& addition) {
     reserve_up_to(chain_.bytes());  // A cuckoo table grows with repeated keys.
-    if (reply_bytes != 0) {
-      ReplyMemory::write(reply, ReplyMemory::ticket_for(batch.idempotency_key, hashes),
-                         addition.seen, now());
-    }
-    if (!is_recorded()) return;
-    Writer operations;
-    if (addition.relisted || list_unrecorded_) write_list(operations, chain_.generations());
-    write_keys(operations, Op::Add, hashes, addition.homes);
-    if (reply_bytes != 0) {
-      operations.put(Op::Reply);
-      operations.put_raw(reply.bytes());
-    }
-    record(operations);
-    list_unrecorded_ = false;
+    commit_keys(Op::Add, hashes, addition.homes, addition.relisted, ticket, addition.seen);
   };
   Chain::Addition addition =
       chain_.add(hashes, Policy(settings_, 0), std::ref(make_room), std::ref(commit));
@@ -142,31 +161,28 @@ Chain::Addition LocalFilter::add_hashes(const Batch& batch, Hashes hashes, Judge
   chain_.drop_older_copies(hashes, addition.homes);
   // Answers from before a drop cannot be judged by the shadows that are left.
   observer_.add(hashes, addition.homes, addition.seen, addition.last_drop, judgement);
-  if (reply_bytes != 0) {
-    Reader in(reply.bytes());
-    replies_.replay(in);
-  }
   return addition;
 }
 
-Answers LocalFilter::remove(Keys keys) {
-  const std::vector<Hash> hashes = hash_keys(keys, seed());
-  Answers removed(keys.size());
-  write([&] {
+Answers LocalFilter::remove(const Batch& batch) {
+  const std::vector<Hash> hashes = hash_keys(batch.keys, seed());
+  const Ticket ticket = ticket_for(batch, Op::Remove, hashes);
+  Answers removed(hashes.size());
+  std::optional<Answers> repeated;
+  write_data([&] {
     require_removal(settings_.kind);
+    const Finally settling{[this] { settle_memory(); }};
+    repeated = recall_or_make_room(ticket, hashes.size());
+    if (repeated) return;
     pass_time(false);
     const Homes homes = chain_.remove(hashes, [&](const Homes& found) {
-      if (!is_recorded()) return;
-      Writer operations;
-      if (list_unrecorded_) write_list(operations, chain_.generations());
-      write_keys(operations, Op::Remove, hashes, found);
-      record(operations);
-      list_unrecorded_ = false;
+      std::transform(found.begin(), found.end(), removed.begin(),
+                     [](uint8_t home) { return home != kNoHome; });
+      commit_keys(Op::Remove, hashes, found, false, ticket, removed);
     });
     observer_.remove(hashes, homes);
-    std::transform(homes.begin(), homes.end(), removed.begin(),
-                   [](uint8_t home) { return home != kNoHome; });
   });
+  if (repeated) return *repeated;
   count(Event::Remove, std::count(removed.begin(), removed.end(), 1));
   return removed;
 }
@@ -286,14 +302,19 @@ void LocalFilter::merge_with(const LocalFilter& target) {
     throw Error(Fault::Conflict,
                 "only filters of kind bloom can be merged; add the keys themselves instead");
   }
+  if (target.settings_.window != 0) {
+    throw Error(Fault::Conflict,
+                "a filter with a window cannot be merged into, because its keys' ages would be "
+                "lost; add the keys themselves instead");
+  }
   if (seed() != target.seed()) {
     throw Error(Fault::Conflict,
                 "the two filters have different seeds, so a key's bits are not the same in both; "
                 "add the keys themselves instead");
   }
   settings_ = target.settings_;
-  reserve(target.memory_bytes());
-  const Chain merged = chain_.merged_with(target.chain_, now());
+  reserve(target.memory_bytes() + chain_.bytes());
+  const Chain merged = chain_.merged_with(target.chain_, settings_.fp_rate, now());
   observer_.merge(target.observer_);
   const double fp_rate = combined_fp_rate(merged.generations());
   const uint64_t keys = observer_.keys_held(merged.generations());
@@ -317,7 +338,7 @@ void LocalFilter::merge_with(const LocalFilter& target) {
 void LocalFilter::describe(Status& status) const {
   const Generations& list = chain_.generations();
   status.n = observer_.keys_held(chain_.generations());
-  status.capacity = allocated_capacity(list);
+  status.capacity = policy(settings_).capacity(list, status.n);
   status.generations = list.size();
   uint64_t cells = 0;
   double cells_in_use = 0;

@@ -14,7 +14,7 @@ class LocalFilter final : public Filter {
 
   Answers check(const Batch& batch) override;
   Answers add(const Batch& batch) override;
-  Answers remove(Keys keys) override;
+  Answers remove(const Batch& batch) override;
   Rotation rotate(std::optional<uint64_t> capacity) override;
   void patch(const SettingsEdit& edit) override;
 
@@ -38,7 +38,11 @@ class LocalFilter final : public Filter {
   void follow_list();
   void adopt_list(const Generations& before, std::string_view reason);
   void pass_time(bool adding);
-  Chain::Addition add_hashes(const Batch& batch, Hashes hashes, Judgement& judgement);
+  using Ticket = std::optional<ReplyMemory::Ticket>;
+  std::optional<Answers> recall_or_make_room(const Ticket& ticket, size_t keys);
+  void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,
+                   const Answers& answers);
+  Chain::Addition add_hashes(Hashes hashes, const Ticket& ticket, Judgement& judgement);
   void settle_memory();
 
   // local_filter_records.cpp
@@ -54,7 +58,7 @@ class LocalFilter final : public Filter {
   Observer observer_;
   FpMeter meter_;
   ReplyMemory replies_;
-  /// Time changed the list while the journal was failing, so the next record must carry it.
+  /// Time has changed the list since the last record, so the next one must carry it.
   bool list_unrecorded_ = false;
   std::atomic<Millis> next_expiry_{kNever};
 };

@@ -33,6 +33,10 @@ uint64_t key_sum(const Generations& list) {
   return sum(list, [](const Generation& g) { return g.keys; });
 }
 
+uint64_t unretired_keys(const Generations& list) {
+  return sum(list, [](const Generation& g) { return g.retired ? 0 : g.keys; });
+}
+
 uint64_t byte_sum(const Generations& list) {
   return sum(list, [](const Generation& g) { return g.shape.bytes(); });
 }
@@ -109,6 +113,20 @@ size_t Policy::epochs_at_once() const {
   return settings_.when_full == WhenFull::Rotate ? 2 : 1;
 }
 
+/// Whether removals make room under a fixed capacity. After a resize they may free it in a table
+/// that takes no more keys, and then a further table stands in for it.
+bool Policy::reuses_room() const {
+  return settings_.when_full == WhenFull::Reject && can_remove(settings_.kind) &&
+         settings_.window == 0;
+}
+
+uint64_t Policy::capacity(const Generations& list, uint64_t n) const {
+  if (reuses_room() && !list.front().retired) return settings_.capacity;
+  // A key that was added again is in two epochs. The margin keeps the noise of n out of the gauge.
+  const uint64_t repeats = count_epochs(list) > 1 ? less(key_sum(list), n) : 0;
+  return allocated_capacity(list) - (repeats > n / 32 ? repeats : 0);
+}
+
 /// The part of the target that `epoch` may still spend.
 double Policy::allowance(const Generations& list, uint64_t epoch) const {
   const auto is_other = [=](const Generation& g) { return !g.retired && g.epoch != epoch; };
@@ -141,7 +159,7 @@ Generation Policy::sized(uint64_t id, uint64_t epoch, uint64_t capacity, double 
   return generation;
 }
 
-void Policy::open_epoch(Generations& list, uint64_t id, uint64_t capacity) const {
+void Policy::open_epoch(Generations& list, uint64_t id, uint64_t capacity, Older older) const {
   for (Generation& generation : list) generation.closes_at = std::min(generation.closes_at, now_);
   Millis follows = 0;
   if (!list.empty()) {
@@ -154,7 +172,8 @@ void Policy::open_epoch(Generations& list, uint64_t id, uint64_t capacity) const
     return g.epoch != list.front().epoch && !g.retired &&
            keys_in(list, g.epoch) >= settings_.capacity;
   };
-  while (settings_.when_full == WhenFull::Rotate && count_epochs(list) >= epochs_at_once() &&
+  while (settings_.when_full == WhenFull::Rotate && older == Older::DropIfReplaced &&
+         count_epochs(list) >= epochs_at_once() &&
          std::any_of(list.begin(), list.end(), replaces_oldest)) {
     drop_oldest_epoch(list);
   }
@@ -200,6 +219,8 @@ Limit Policy::room(const Generations& list) const {
   Limit limit{.fp_rate = newest.fp_limit};
   if (settings_.when_full != WhenFull::Saturate)
     limit.new_keys = less(newest.capacity, newest.keys);
+  if (reuses_room())
+    limit.new_keys = std::min(limit.new_keys, less(settings_.capacity, unretired_keys(list)));
   if (list.front().retired) {
     const double others = fp_sum(list) - newest.fp_rate;
     limit.fp_rate = std::min(limit.fp_rate, settings_.fp_rate * kRetiredUntil - others);
@@ -217,6 +238,10 @@ Generations Policy::after_full(Generations list) const {
     open_epoch(list, newest.id + 1, settings_.capacity);
   } else if (settings_.makes_room()) {
     extend_epoch(list);
+  } else if (reuses_room() && unretired_keys(list) < settings_.capacity) {
+    drop_empty(list);
+    push(list,
+         sized(newest.id + 1, newest.epoch, settings_.capacity, allowance(list, newest.epoch) / 2));
   } else {
     throw Error(Fault::NoRoom,
                 "the batch would take the filter past its capacity of {} keys at {} and when_full "
@@ -304,7 +329,7 @@ Generations Policy::after_change(Generations list, const Settings& before) const
                   format_percent(combined_fp_rate(list)), format_percent(settings_.fp_rate));
     }
     if (list.empty() || settings_.ages_out()) {
-      open_epoch(list, id, settings_.capacity);
+      open_epoch(list, id, settings_.capacity, Older::Keep);
       return list;
     }
     resize(list, id);

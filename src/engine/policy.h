@@ -52,6 +52,10 @@ class Policy {
       : settings_(settings), now_(now), spare_bytes_(spare_bytes) {}
 
   Generations first() const;
+  /// How many tables like the first it holds at once in steady use.
+  size_t epochs_at_once() const;
+  /// The keys it can hold as now allocated, given that it holds `n` distinct ones.
+  uint64_t capacity(const Generations& list, uint64_t n) const;
 
   /// What the newest generation may still take.
   Limit room(const Generations& list) const;
@@ -69,11 +73,13 @@ class Policy {
   Generations after_change(Generations list, const Settings& before) const;
 
  private:
-  size_t epochs_at_once() const;
+  bool reuses_room() const;
   double allowance(const Generations& list, uint64_t epoch) const;
   double first_share(double allowance) const;
   Generation sized(uint64_t id, uint64_t epoch, uint64_t capacity, double share) const;
-  void open_epoch(Generations& list, uint64_t id, uint64_t capacity) const;
+  enum class Older { DropIfReplaced, Keep };
+  void open_epoch(Generations& list, uint64_t id, uint64_t capacity,
+                  Older older = Older::DropIfReplaced) const;
   void extend_epoch(Generations& list) const;
   void resize(Generations& list, uint64_t id) const;
   void drop_expired(Generations& list) const;

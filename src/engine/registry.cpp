@@ -43,9 +43,10 @@ Registry::Created Registry::create(const std::string& name, Settings settings,
   if (settings.random_seed) settings.seed = random_word();
   const auto resource = make(name, settings);
   // The old one's memory is about to be freed, and the new one's is untouched until then.
-  if (old) resource->borrow(old->memory_bytes());
+  if (old) resource->allow_overdraft(old->memory_bytes());
   if (old) resource->succeed(*old);
   const bool is_new = resource->establish(if_present, old.get());
+  resource->allow_overdraft(0);
   install(resource, old.get());
   const char* event = is_new ? "created" : "joined";
   log::info(old ? "reset" : event, {{"filter", name},

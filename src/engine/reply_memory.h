@@ -13,12 +13,12 @@
 
 namespace bloomgauge {
 
-/// The answers to recent adds that carried an Idempotency-Key, at one bit a key.
+/// The answers to recent writes that carried an Idempotency-Key, at one bit a key.
 class ReplyMemory {
  public:
   static constexpr Millis kKeptFor = 10 * kMinute;
 
-  /// Which add a reply belongs to.
+  /// Which write a reply belongs to.
   struct Ticket {
     uint64_t id;       ///< From the Idempotency-Key.
     uint64_t request;  ///< From the batch's keys.

@@ -131,10 +131,11 @@ void Resource::note_refusal(const Error& error) {
 }
 
 void Resource::reserve(uint64_t bytes) {
-  if (memory_.bytes() == 0 && borrowed_ == 0) bytes += kOverhead;
-  bytes -= std::min(bytes, std::exchange(borrowed_, 0));
-  if (!memory_.try_grow(bytes)) {
-    const Budget& budget = environment_.memory;
+  if (memory_.bytes() == 0) bytes += kOverhead;
+  const Budget& budget = environment_.memory;
+  if (overdraft_ != 0 && budget.used() + bytes <= budget.limit() + overdraft_ + kOverhead) {
+    memory_.settle(memory_.bytes() + bytes);
+  } else if (!memory_.try_grow(bytes)) {
     throw Error(Fault::NoRoom,
                 "{} {} needs {} more memory, and {} of the {} budget is free; raise --max-memory, "
                 "or delete or shrink something",

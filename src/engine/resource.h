@@ -80,8 +80,8 @@ class Resource {
   virtual void discard() {}
 
   void attach(std::shared_ptr<Journal> journal) { journal_ = std::move(journal); }
-  /// Lets `create` count on memory that is about to be freed.
-  void borrow(uint64_t bytes) { borrowed_ = bytes; }
+  /// Lets it take this much more than the budget has, while it is being created or loaded.
+  void allow_overdraft(uint64_t bytes) { overdraft_ = bytes; }
   /// Takes over the counters of the one it replaces, so that they never reset.
   void succeed(const Resource& predecessor) { events_ = predecessor.events_; }
   /// Runs `install` with writes held off. Unless it throws, writes then throw Replaced.
@@ -104,17 +104,20 @@ class Resource {
   void write(Change change) {
     const bool syncs = journal_ && journal_->syncs_each_write();
     if (syncs) about_to_block();
+    write_unasked(change);
+    if (syncs) journal_->sync();
+  }
+  /// The same for keys and values, whose refusal for lack of room is a matter of health.
+  template <class Change>
+  void write_data(Change change) {
     try {
-      const std::lock_guard lock(lock_);
-      if (replaced_) throw Replaced();
-      change();
+      write(change);
     } catch (const Error& error) {
       if (error.fault() == Fault::NoRoom) note_refusal(error);
       throw;
     }
-    if (syncs) journal_->sync();
   }
-  /// For upkeep, whose failure refuses no one and whose changes no reply waits for.
+  /// For upkeep, whose changes no reply waits for.
   template <class Change>
   void write_unasked(Change change) {
     const std::lock_guard lock(lock_);
@@ -161,7 +164,7 @@ class Resource {
   const Type type_;
   std::atomic<uint64_t> seed_;
   Reservation memory_;
-  uint64_t borrowed_ = 0;
+  uint64_t overdraft_ = 0;
   std::atomic<uint64_t> memory_bytes_{0};
   std::shared_ptr<Journal> journal_;
   std::shared_ptr<EventCounts<std::atomic<double>>> events_;

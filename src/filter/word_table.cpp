@@ -1,8 +1,6 @@
 #include "filter/word_table.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "base/units.h"
 
@@ -21,17 +19,6 @@ void WordTable::load(Reader& piece) {
   expect_stored(offset <= pages_.size() && bytes.size() <= pages_.size() - offset,
                 "cells that lie outside their table");
   std::copy(bytes.begin(), bytes.end(), pages_.data() + offset);
-}
-
-uint64_t WordTable::keys_in_union(const WordTable& other, uint64_t own_keys,
-                                  uint64_t other_keys) const {
-  double set = 0;
-  for (size_t i = 0; i < words().size(); ++i) set += std::popcount(words()[i] | other.words()[i]);
-  const auto cells = static_cast<double>(shape().cells);
-  const double keys = -std::log1p(-set / cells) * cells / shape().k;
-  return static_cast<uint64_t>(std::clamp(std::round(keys),
-                                          static_cast<double>(std::max(own_keys, other_keys)),
-                                          static_cast<double>(own_keys + other_keys)));
 }
 
 void WordTable::unite(const WordTable& other) {

@@ -15,11 +15,7 @@ class WordTable : public Table {
   uint64_t save(uint64_t cursor, Writer& out) const override;
   void load(Reader& piece) override;
 
-  // These two are for Bloom tables of one shape.
-
-  /// How many keys the two hold between them, from the bits and from how many each holds.
-  uint64_t keys_in_union(const WordTable& other, uint64_t own_keys, uint64_t other_keys) const;
-  /// Sets every bit that `other` has set.
+  /// Sets every bit that `other`, a Bloom table of the same shape, has set.
   void unite(const WordTable& other);
 
  protected:

@@ -53,12 +53,17 @@ Reply remove(const Call& call) {
   const auto filter = call.resource<Filter>();
   const KeyBatch batch(call.body, call.head.content_type, call.memory);
   return {.content_type = batch.reply_type(),
-          .body = batch.answers("removed", filter->remove(batch.keys()))};
+          .body = batch.answers("removed",
+                                filter->remove({.keys = batch.keys(),
+                                                .idempotency_key = call.head.idempotency_key}))};
 }
 
 Reply remove_one(const Call& call) {
   const std::string_view key = call.key;
-  const bool removed = call.resource<Filter>()->remove({&key, 1}).front() != 0;
+  const bool removed =
+      call.resource<Filter>()
+          ->remove({.keys = {&key, 1}, .idempotency_key = call.head.idempotency_key})
+          .front() != 0;
   return {.body = fmt::format("{{\"removed\":{}}}\n", removed)};
 }
 

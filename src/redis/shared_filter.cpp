@@ -297,7 +297,7 @@ void SharedFilter::note_change(const Visit& visit, const Generations& before) co
                     {"estimated_fp_rate", combined_fp_rate(list)}});
 }
 
-Answers SharedFilter::remove(Keys /*keys*/) {
+Answers SharedFilter::remove(const Batch& /*batch*/) {
   require_removal(Kind::Bloom);
   return {};
 }

@@ -13,7 +13,7 @@ class SharedFilter final : public Shared<Filter> {
 
   Answers check(const Batch& batch) override { return look_up(batch, Purpose::Check); }
   Answers add(const Batch& batch) override;
-  Answers remove(Keys keys) override;
+  Answers remove(const Batch& batch) override;
   Rotation rotate(std::optional<uint64_t> capacity) override;
 
  private:

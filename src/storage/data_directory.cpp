@@ -85,13 +85,23 @@ void DataDirectory::load(Registry& registry) {
 void DataDirectory::load_one(const std::string& path, const std::string& name, Type type,
                              Registry& registry) {
   try {
+    const Budget& memory = registry.environment().memory;
     Budget unlimited(std::numeric_limits<uint64_t>::max());
     const auto make = [&](const Settings& settings) {
       expect_stored(settings.type == type, "another type than its name says");
-      return registry.make(name, settings);
+      auto made = registry.make(name, settings);
+      // The journal passes through earlier sizes, from when the others may have been smaller.
+      made->allow_overdraft(memory.limit());
+      return made;
     };
     Loader loader(Loader::Source::DataFile, make, unlimited);
     const std::shared_ptr<Resource> resource = load_file(path, loader);
+    resource->allow_overdraft(0);
+    // A little over is normal, since shadows and counters grow in steps.
+    if (memory.used() > memory.limit() + memory.limit() / 16) {
+      throw Error(Fault::NoRoom, "with it the filters take {}, and --max-memory is {}",
+                  format_size(memory.used()), format_size(memory.limit()));
+    }
     if (loader.torn_bytes() != 0) {
       log::warning("torn_journal_tail_dropped", {{"filter", name}, {"bytes", loader.torn_bytes()}});
       File(path, O_WRONLY).truncate(loader.good_bytes());

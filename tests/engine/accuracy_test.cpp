@@ -90,7 +90,7 @@ TEST(Accuracy, NFollowsRemovalsAcrossGenerations) {
       const auto filter = rig.filter({.capacity = 3000, .fp_rate = target, .kind = kind});
       add(*filter, numbered("key", 0, 60'000));
       EXPECT_NEAR(static_cast<double>(filter->status().n), 60'000, 1800) << name_of(kind) << target;
-      filter->remove(views_of(numbered("key", 0, 40'000)));
+      filter->remove({views_of(numbered("key", 0, 40'000))});
       EXPECT_NEAR(static_cast<double>(filter->status().n), 20'000, 600) << name_of(kind) << target;
     }
   }

@@ -102,6 +102,21 @@ TEST(Cache, AtTheMemoryBoundItRefusesUnlessItMayEvict) {
   }
 }
 
+TEST(Cache, WhatFittedTheBudgetLoadsWithinIt) {
+  Rig rig(Rig::Storage::Disk, 8 * kMiB);
+  const std::string value(1000, 'v');
+  rig.cache({.capacity = 100'000, .fp_rate = 0.01, .max_bytes = 8 * kMiB});
+  for (uint64_t at = 0; at < 10'000; at += 100) put(*rig.cache(), numbered("key", at, 100), value);
+  rig.restart();
+  EXPECT_EQ(count_hits(*rig.cache(), numbered("key", 9900, 100)), 100U);
+
+  // Its journal now passes through a size that no longer fits beside the other's.
+  rig.cache()->invalidate(views_of(numbered("key", 0, 7000)));
+  rig.registry->create("a", {.capacity = 2'500'000, .fp_rate = 0.01}, Registry::IfPresent::Keep);
+  rig.restart();
+  for (const auto& resource : rig.registry->list()) EXPECT_EQ(resource->status().unavailable, "");
+}
+
 TEST(Cache, RejectCountsStaleKeysUntilARebuild) {
   Rig rig;
   const auto cache = rig.cache({.capacity = 10, .fp_rate = 0.001, .when_full = WhenFull::Reject});

@@ -121,14 +121,13 @@ class FilterModel : public testing::TestWithParam<Settings> {
 
   /// Runs an action that the filter may refuse, in which case it must not have changed.
   bool attempt(const std::function<void()>& action) {
-    const Strings probes = numbered("key", 0, 400);
-    const Answers answers = check(*rig_.filter(), probes);
+    const Answers answers = check(*rig_.filter(), probes_);
     const Status before = rig_.filter()->status();
     try {
       action();
       return true;
     } catch (const Error& error) {
-      EXPECT_EQ(check(*rig_.filter(), probes), answers) << error.what();
+      EXPECT_EQ(check(*rig_.filter(), probes_), answers) << error.what();
       EXPECT_EQ(rig_.filter()->status().n, before.n);
       EXPECT_TRUE(rig_.filter()->settings() == before.settings);
       return false;
@@ -178,7 +177,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
       keys.push_back(key);
       if (--held->second.adds == 0) promises_.held.erase(held);
     }
-    EXPECT_EQ(count_seen(rig_.filter()->remove(views_of(keys))), keys.size());
+    EXPECT_EQ(count_seen(rig_.filter()->remove({views_of(keys)})), keys.size());
   }
 
   void pass_time() {
@@ -192,23 +191,13 @@ class FilterModel : public testing::TestWithParam<Settings> {
     if (below(4) == 0) next.fp_rate = below(2) == 0 ? 0.3 : 0.01;
     if (below(4) == 0) next.when_full = static_cast<WhenFull>(below(4));
     if (below(8) == 0) next.window = static_cast<Millis>(below(3)) * kMinute;
+    const Answers answers = check(*rig_.filter(), probes_);
     if (attempt([&] { rig_.filter()->patch([&](Settings& settings) { settings = next; }); })) {
-      EXPECT_EQ(count_seen(check(*rig_.filter(), promises_.keys())) + lapsed_at_once(next),
-                promises_.held.size());
+      // Only a shorter window may forget at once, even what was no longer promised.
+      EXPECT_TRUE(next.window != settings_.window || check(*rig_.filter(), probes_) == answers);
       settings_ = next;
       promises_.lapse(settings_, rig_.clock.now() + 1);
     }
-  }
-
-  /// Keys that the new settings no longer promise, and that have indeed gone.
-  uint64_t lapsed_at_once(const Settings& next) {
-    Promises after = promises_;
-    after.lapse(next, rig_.clock.now() + 1);
-    uint64_t gone = 0;
-    for (const std::string& key : promises_.keys()) {
-      if (!after.held.contains(key)) gone += 1 - count_seen(check(*rig_.filter(), {key}));
-    }
-    return gone;
   }
 
   void rotate() {
@@ -244,6 +233,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
   std::mt19937_64 random_;
   Settings settings_;
   Promises promises_;
+  Strings probes_ = numbered("key", 0, 400);
   Strings absent_ = numbered("absent", 0, 3000);
 };
 

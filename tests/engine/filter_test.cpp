@@ -28,7 +28,7 @@ TEST(Filter, RejectTakesExactlyItsCapacity) {
           {.capacity = capacity, .fp_rate = 0.001, .kind = kind, .when_full = WhenFull::Reject});
       add(*filter, numbered("key", 0, capacity));
       EXPECT_EQ(add(*filter, {"key0"}), Answers{1});
-      if (is_multiset(kind)) filter->remove(views_of({"key0"}));
+      if (is_multiset(kind)) filter->remove({views_of({"key0"})});
       refusal(Fault::NoRoom, [&] { add(*filter, numbered("more", 0, capacity / 100 + 2)); });
       filter->patch([&](Settings& settings) { settings.capacity = capacity * 10; });
       add(*filter, numbered("more", 0, capacity * 9));
@@ -139,7 +139,7 @@ TEST(Filter, AFailingJournalLeavesEveryWriteUnapplied) {
     refusal(Fault::NoRoom, [&] { add(*filter, probes); });
     refusal(Fault::NoRoom, [&] { filter->patch([](Settings& s) { s.capacity = 5000; }); });
     if (can_remove(kind))
-      refusal(Fault::NoRoom, [&] { filter->remove(views_of(numbered("key", 0, 120))); });
+      refusal(Fault::NoRoom, [&] { filter->remove({views_of(numbered("key", 0, 120))}); });
     EXPECT_EQ(check(*filter, probes), answers);
     const Status after = filter->status();
     EXPECT_EQ(std::tie(after.n, after.m, after.fill), std::tie(before.n, before.m, before.fill));
@@ -178,7 +178,7 @@ TEST(IdempotencyKey, RepeatsTheFirstReplyForTenMinutesAcrossRestarts) {
   rig.restart();
   EXPECT_EQ(send(keys), (Answers{0, 0, 1}));
   refusal(Fault::KeyReused, [&] { send({"a", "b", "c"}); });
-  EXPECT_EQ(rig.filter()->remove(views_of({"b", "b"})), (Answers{1, 0}));
+  EXPECT_EQ(rig.filter()->remove({views_of({"b", "b"})}), (Answers{1, 0}));
 
   const uint64_t memory = rig.filter()->memory_bytes();
   rig.clock.advance(1);
@@ -244,6 +244,72 @@ TEST(Merge, TakesAFilterOfAnotherSizeButNotAnotherSeedOrTooHighARate) {
   EXPECT_EQ(count_seen(check(*rig.filter(), numbered("a", 0, 5000))), 5000U);
   EXPECT_EQ(count_seen(check(*rig.filter(), numbered("b", 0, 1000))), 1000U);
   EXPECT_LE(rig.filter()->status().estimated_fp_rate, 0.01);
+}
+
+TEST(Merge, RepeatedChangesNothingAndLeavesTheFilterItsOwnTable) {
+  for (const WhenFull when_full : {WhenFull::Grow, WhenFull::Saturate}) {
+    Rig rig;
+    add(*rig.filter({.capacity = 100, .fp_rate = 0.001}), numbered("a", 0, 150));
+    const std::string bytes = export_bytes(rig.filter());
+    add(*rig.filter({.capacity = 100'000, .fp_rate = 0.01, .when_full = when_full}), {"b"});
+    const Status once = rig.registry->merge(rig.load(bytes))->status();
+    const Status twice = rig.registry->merge(rig.load(bytes))->status();
+    EXPECT_EQ(std::tie(twice.n, twice.m, twice.estimated_fp_rate),
+              std::tie(once.n, once.m, once.estimated_fp_rate));
+    add(*rig.filter(), numbered("c", 0, 50'000));
+    EXPECT_LE(rig.filter()->status().estimated_fp_rate, 0.01);
+    rig.filter({.capacity = 100, .fp_rate = 0.01, .window = kHour});
+    EXPECT_TRUE(mentions(refusal(Fault::Conflict, [&] { rig.registry->merge(rig.load(bytes)); }),
+                         "window"));
+  }
+}
+
+TEST(Filter, KeysAddedAgainDoNotHideThatItIsNearlyFull) {
+  Rig rig;
+  const auto filter = rig.filter(
+      {.capacity = 1000, .fp_rate = 1e-6, .when_full = WhenFull::Reject, .window = kHour});
+  for (int round = 0; round < 2; ++round, rig.clock.advance(31 * kMinute))
+    add(*filter, numbered("key", 0, 990));
+  EXPECT_EQ(filter->status().saturation(), 0.99);
+}
+
+TEST(Filter, RemovalsMakeRoomUnderRejectAfterAResize) {
+  for (const Kind kind : {Kind::Counting, Kind::Cuckoo, Kind::Exact}) {
+    Rig rig;
+    const auto filter = rig.filter(
+        {.capacity = 1000, .fp_rate = 1e-6, .kind = kind, .when_full = WhenFull::Reject});
+    add(*filter, numbered("key", 0, 1000));
+    filter->patch([](Settings& s) { s.capacity = 1100; });
+    add(*filter, numbered("key", 1000, 100));
+    for (uint64_t oldest = 0; oldest < 20'000; oldest += 20) {
+      filter->remove({views_of(numbered("key", oldest, 20))});
+      add(*filter, numbered("key", oldest + 1100, 20));
+    }
+    EXPECT_EQ(filter->status().capacity, 1100U);
+    refusal(Fault::NoRoom, [&] { add(*filter, numbered("more", 0, 50)); });
+  }
+}
+
+TEST(Filter, WhatCouldNeverFitIsRefusedWithoutMakingItUnhealthy) {
+  Rig rig(Rig::Storage::None, 2 * kMiB);
+  refusal(Fault::NoRoom, [&] {
+    rig.filter({.capacity = 900'000, .fp_rate = 0.01, .when_full = WhenFull::Rotate});
+  });
+  const auto filter = rig.filter({.capacity = 100, .fp_rate = 0.01});
+  refusal(Fault::NoRoom, [&] { filter->patch([](Settings& s) { s.capacity = 100'000'000; }); });
+  EXPECT_EQ(assess(filter->status()).health, Health::Ok);
+}
+
+TEST(IdempotencyKey, ARepeatedRemoveTakesOutOneCopy) {
+  Rig rig(Rig::Storage::Disk);
+  const Strings keys{"a"};
+  const std::vector<std::string_view> views = views_of(keys);
+  const Batch batch{.keys = views, .idempotency_key = "job-1"};
+  rig.filter({.capacity = 100, .fp_rate = 1e-6, .kind = Kind::Cuckoo})->add(batch);
+  add(*rig.filter(), keys);
+  for (int attempt = 0; attempt < 3; ++attempt, rig.restart())
+    EXPECT_EQ(rig.filter()->remove(batch), Answers{1});
+  EXPECT_EQ(check(*rig.filter(), keys), Answers{1});
 }
 
 TEST(Registry, ReplacesInPlaceWithoutDoubleTheMemory) {

@@ -66,7 +66,7 @@ void exercise(Resource& resource) {
     if (write(resource, key)) require(holds(resource, key), "a key just written is held");
   }
   if (auto* filter = dynamic_cast<Filter*>(&resource)) {
-    attempt([&] { filter->remove(std::span(kKeys).first(2)); });
+    attempt([&] { filter->remove({std::span(kKeys).first(2)}); });
     attempt([&] { filter->rotate(std::nullopt); });
   } else {
     attempt([&] { dynamic_cast<Cache&>(resource).invalidate(std::span(kKeys).first(2)); });

@@ -41,7 +41,7 @@ TEST_F(Version1, FiltersHoldTheirKeysAndNoOthers) {
     EXPECT_EQ(count_seen(check(*filter, numbered("absent", 0, 100))), 0U);
     if (can_remove(filter->settings().kind)) {
       const uint8_t twice = is_multiset(filter->settings().kind) ? 1 : 0;
-      EXPECT_EQ(filter->remove(views_of({"gone", "key0", "key0", "key0"})),
+      EXPECT_EQ(filter->remove({views_of({"gone", "key0", "key0", "key0"})}),
                 (Answers{0, 1, twice, 0}));
     }
   }

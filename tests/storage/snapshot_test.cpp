@@ -44,7 +44,7 @@ TEST_P(Changing, Filter) {
     add(*filter, numbered("key", added - 1000, settings.capacity / 10 + 1000));
     added += settings.capacity / 10;
     if (can_remove(settings.kind))
-      filter->remove(views_of(numbered("key", std::exchange(removed, removed + 3000), 3000)));
+      filter->remove({views_of(numbered("key", std::exchange(removed, removed + 3000), 3000))});
   });
   const auto loaded = std::static_pointer_cast<Filter>(rig.load(bytes));
   const Strings probes = numbered("key", 0, added + 50'000);
@@ -57,7 +57,7 @@ TEST_P(Changing, Filter) {
     if (is_last) break;
     // The counts behind the answers must match too.
     for (Filter* each : {filter.get(), loaded.get()})
-      each->remove(views_of(numbered("key", removed, added - removed)));
+      each->remove({views_of(numbered("key", removed, added - removed))});
   }
 }
 
