@@ -48,12 +48,3 @@ def redis(start_redis):
 def server(start):
     """With default settings."""
     return start()
-
-
-def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the scaled-down tests at full size")
-
-
-@pytest.fixture
-def long(request):
-    return request.config.getoption("--long")

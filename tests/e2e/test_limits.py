@@ -224,9 +224,7 @@ def test_a_request_that_can_never_fit_is_told_so(start):
     assert f.status()["n"] == 0
 
 
-def test_a_stalled_request_times_out(server, long):
-    if not long:
-        pytest.skip("it waits for 30 s; give --long")
+def test_a_stalled_request_times_out(server):
     stalled = [b"GET /heal", message("POST", ADD, b"a\nb\n")[:-1]]
     for wire in [Wire(server.connect()).send(data) for data in stalled]:
         with wire:
