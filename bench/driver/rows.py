@@ -9,8 +9,8 @@ from .footprint import entry_memory, idle
 from .forms import as_json, as_lines
 from .servers import SharedBloomgauge
 from .throughput import Data, batches, one_key, over_tls
-from .waits import (export_and_import, first_batch, ready_after_crash, rebuild_stall, scrapes,
-                    snapshot_stall, stall_while_adding, tenfold_batch)
+from .waits import (export_and_import, first_batch, load_command, ready_after_crash, rebuild_stall,
+                    scrapes, snapshot_stall, stall_while_adding, tenfold_batch)
 
 
 def filter_of(capacity: float, added: float | None = None, kind: str = "bloom",
@@ -92,6 +92,7 @@ OTHER_INPUTS: dict[str, Row] = {
     "/commands, GET": partial(check, data=CACHE),
     "export and import, cache": partial(export_and_import, data=CACHE),
     "export and import, filter": partial(export_and_import, data=FILTER),
+    "bloomgauge load": partial(load_command, data=FILTER),
     "TLS, batches": partial(over_tls, data=FILTER, batch=BATCH),
     "TLS, single keys": partial(over_tls, data=FILTER, batch=1),
     "one batch of 1M, add lines": partial(tenfold_batch, data=FILTER, writes=True, form=as_lines),

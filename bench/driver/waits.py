@@ -2,6 +2,8 @@
 
 import gzip
 import statistics
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -137,6 +139,27 @@ def export_and_import(bench: Bench, data: Data) -> list[Result]:
     size = Figure(len(exported) / 2**20, "MiB")
     return [Result(figure, detail=f"{name} of {size}") for name, figure in
             zip(("export", "import"), bench.medians(partial(speed, export), import_afresh))]
+
+
+def load_command(bench: Bench, data: Data) -> list[Result]:
+    """`bloomgauge load` of a file, on the client's core."""
+    held = data(bench)
+
+    def load(file: str) -> Figure:
+        with bench.fresh(Bloomgauge) as server:
+            server.create(held)
+            command = [str(bench.machine.bloomgauge), "load", file, "--server",
+                       f"127.0.0.1:{server.port}", "--filter", forms.path_of(held).split("/")[-1]]
+            seconds = seconds_taken(partial(subprocess.run, command, check=True,
+                                            capture_output=True))
+            if server.counter("adds") != held.added:
+                raise Failure("load did not add every key")
+            return Figure(held.added / seconds, "keys/s")
+
+    with tempfile.NamedTemporaryFile("w") as keys:
+        keys.writelines(f"{number:020}\n" for number in range(held.added))
+        keys.flush()
+        return [Result(bench.medians(partial(load, keys.name))[0])]
 
 
 def tenfold_batch(bench: Bench, data: Data, writes: bool, form: BatchForm) -> list[Result]:

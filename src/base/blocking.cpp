@@ -11,9 +11,11 @@ thread_local bool non_blocking = false;
 template <class Lock>
 void wait_for(Lock& lock) {
   // A batch holds a lock for less time than it takes to sleep and wake.
-  constexpr int kSpins = 2000;
+  constexpr std::chrono::microseconds kSpin{100};
   constexpr std::chrono::milliseconds kShortWait{3};
-  for (int spin = 0; spin < kSpins; ++spin) {
+  if (lock.try_lock()) return;
+  for (const auto end = std::chrono::steady_clock::now() + kSpin;
+       std::chrono::steady_clock::now() < end;) {
     if (lock.try_lock()) return;
   }
   // The system clock, because ThreadSanitizer does not see waits on the steady one.

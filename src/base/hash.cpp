@@ -5,6 +5,8 @@
 
 #include <random>
 
+#include "base/cpu.h"
+
 namespace bloomgauge {
 
 Hash hash_key(std::string_view key, uint64_t seed) {
@@ -12,7 +14,7 @@ Hash hash_key(std::string_view key, uint64_t seed) {
   return {hash.low64, hash.high64};
 }
 
-[[gnu::flatten]] std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
+BLOOMGAUGE_PER_CPU std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
   std::vector<Hash> hashes(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) hashes[i] = hash_key(keys[i], seed);
   return hashes;

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 
@@ -12,6 +13,7 @@ namespace {
 
 constexpr size_t kSmallestMapping = 256 * kKiB;
 constexpr size_t kLargestHugeAtOnce = 16 * kMiB;
+constexpr size_t kHugePage = 2 * kMiB;
 constexpr std::align_val_t kCacheLine{64};
 
 }  // namespace
@@ -26,12 +28,21 @@ Pages::Pages(size_t size) : size_(size) {
   madvise(data_, size, size <= kLargestHugeAtOnce ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
-void move_to_huge_pages(std::span<char> memory) {
-  if (memory.size() <= kLargestHugeAtOnce) return;
-  madvise(memory.data(), memory.size(), MADV_HUGEPAGE);
-  // Before Linux 6.1 this is refused, and the kernel gets round to it in its own time.
+std::span<char> Pages::take_cold() const {
+  if (size_ < kHugePage) return {};
+  char* const start = data() + taken_;
+  const size_t size =
+      std::min(size_ - taken_, kHugePage - reinterpret_cast<uintptr_t>(start) % kHugePage);
+  taken_ += size;
+  return {start, size};
+}
+
+void warm(std::span<char> memory) {
+  // Linux has the last two from 5.14 and 6.1. Before that it gets round to them in its own time.
+  constexpr int kPopulateWrite = 23;
   constexpr int kCollapse = 25;
-  madvise(memory.data(), memory.size(), kCollapse);
+  for (const int advice : {MADV_HUGEPAGE, kPopulateWrite, kCollapse})
+    madvise(memory.data(), memory.size(), advice);
 }
 
 Pages::~Pages() {

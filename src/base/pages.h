@@ -10,7 +10,7 @@ namespace bloomgauge {
 /// straight back to the system.
 ///
 /// Huge pages make lookups faster, but the first batch into a large table would wait while all of
-/// them are cleared. So only a moderate one starts with them: see `move_to_huge_pages`.
+/// them are cleared. So only a moderate one starts with them: see `warm`.
 class Pages {
  public:
   Pages() = default;
@@ -19,6 +19,7 @@ class Pages {
   Pages& operator=(Pages&& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
+    std::swap(taken_, other.taken_);
     return *this;
   }
   ~Pages();
@@ -28,15 +29,18 @@ class Pages {
     return static_cast<T*>(data_);
   }
   size_t size() const { return size_; }
-  std::span<char> span() const { return {data(), size_}; }
+  /// The next huge page's worth that has not been taken before, or nothing.
+  std::span<char> take_cold() const;
 
  private:
   void* data_ = nullptr;
   size_t size_ = 0;
+  mutable size_t taken_ = 0;
 };
 
-/// Asks the system to back the span of a Pages with huge pages. It is slow, but changes no byte, so
-/// it needs no lock, and does no harm if the Pages has gone meanwhile.
-void move_to_huge_pages(std::span<char> memory);
+/// Has the system put memory behind a span from `take_cold`, in a huge page if it can. That takes
+/// up to a few milliseconds but changes no byte, so it needs no lock, and does no harm if the Pages
+/// has gone meanwhile.
+void warm(std::span<char> memory);
 
 }  // namespace bloomgauge

@@ -208,15 +208,14 @@ void LocalCache::do_upkeep() {
       effort += static_cast<int64_t>(sweep(sweep_hand_)) * 10;
     });
   }
-  std::span<char> ripe;
   for (bool rebuilding = true; rebuilding;) {
     write_unasked([&] {
       if (rebuild_) rebuild_shard();
       rebuilding = rebuild_.has_value();
-      if (!rebuilding) ripe = guard_->table().memory_ripe_for_huge_pages();
     });
+    if (rebuilding) let_others_in();
   }
-  move_to_huge_pages(ripe);
+  warm_memory([this] { return guard_->table().take_cold_memory(store_.size()); });
 }
 
 void LocalCache::describe(Status& status) const {

@@ -58,6 +58,7 @@ class LocalCache final : public Cache {
   void rebuild_for(uint64_t keys);
   void finish_rebuild();
   void rebuild_ahead(size_t new_keys);
+  void let_others_in() const;
   void rebuild_in_steps(const std::function<void()>& start);
 
   // local_cache_records.cpp

@@ -1,6 +1,7 @@
 // How a LocalCache replaces its guard: on request, on a change of settings, or ahead of saturation.
 
 #include <algorithm>
+#include <thread>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -56,6 +57,9 @@ void LocalCache::start_rebuild(const Settings& settings, const Guard::Size& size
 /// One step of the rebuild. If it throws, the rebuild has been given up.
 void LocalCache::rebuild_shard() {
   try {
+    // Memory first, a piece a step: the first shard would otherwise wait for all of it.
+    const std::span<char> cold = rebuild_->guard.table().take_cold_memory(store_.size());
+    if (!cold.empty()) return warm(cold);
     sweep(rebuild_->next_shard);
     rebuild_->guard.add(hashes_in(rebuild_->next_shard));
     if (++rebuild_->next_shard == EntryStore::kShards) finish_rebuild();
@@ -136,6 +140,12 @@ void LocalCache::rebuild_ahead(size_t new_keys) try {
   log::warning("rebuild_postponed", {{"filter", name()}, {"reason", error.what()}});
 }
 
+/// Between the steps of a long rebuild. A thread that is woken by the end of one step could lose
+/// the lock to the next before it gets a core.
+void LocalCache::let_others_in() const {
+  if (memory_bytes() > 16 * kMiB) std::this_thread::sleep_for(std::chrono::microseconds(200));
+}
+
 /// Lets a rebuild that is under way finish, calls `start`, and sees through any rebuild that it
 /// starts. The lock is released between shards, so reads and writes go on.
 void LocalCache::rebuild_in_steps(const std::function<void()>& start) {
@@ -153,6 +163,7 @@ void LocalCache::rebuild_in_steps(const std::function<void()>& start) {
         done = !rebuild_;
       }
     });
+    let_others_in();
   }
   accepted_write();
 }

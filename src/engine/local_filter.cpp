@@ -288,13 +288,13 @@ void LocalFilter::do_upkeep() {
     replies_.expire(now());
     settle_memory();
   }
-  std::vector<std::span<char>> ripe;
-  std::shared_lock lock(lock_);
-  for (size_t place = 0; place < chain_.generations().size(); ++place) {
-    ripe.push_back(chain_.table(place).memory_ripe_for_huge_pages());
-  }
-  lock.unlock();
-  std::for_each(ripe.begin(), ripe.end(), move_to_huge_pages);
+  warm_memory([this] {
+    std::span<char> cold;
+    for (size_t place = chain_.generations().size(); place-- > 0 && cold.empty();) {
+      cold = chain_.table(place).take_cold_memory(chain_.generations()[place].keys);
+    }
+    return cold;
+  });
 }
 
 void LocalFilter::merge_with(const LocalFilter& target) {

@@ -37,21 +37,30 @@ const Shadow& Observer::narrowest() const {
 }
 
 void Observer::judge_one(Hashes keys, size_t index, bool seen, Judgement& judgement) const {
+  if (!seen) return judgement.evidence.add(keys[index], false);  // That answer is its own proof.
   const bool added = std::any_of(epochs_.begin(), epochs_.end(),
                                  [&](const Epoch& e) { return e.shadow.holds(keys[index]); });
-  if (!added) judgement.evidence.add(keys[index], seen);
-  if (seen) {
-    judgement.verdicts.resize(keys.size());
-    judgement.verdicts[index] = added ? Verdict::TruePositive : Verdict::FalsePositive;
-  }
+  if (!added) judgement.evidence.add(keys[index], true);
+  if (judgement.verdicts.empty()) judgement.verdicts.resize(keys.size());
+  judgement.verdicts[index] = added ? Verdict::TruePositive : Verdict::FalsePositive;
 }
 
 void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const {
+  // Sorted by answer first, without a branch: a small filter's shadow covers every key.
+  constexpr size_t kStep = 256;
   const Shadow& slice = narrowest();
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (slice.covers(keys[i])) [[unlikely]] {
-      judge_one(keys, i, seen[i] != 0, judgement);
+  std::array<std::array<uint32_t, kStep>, 2> covered;
+  for (size_t start = 0; start < keys.size(); start += kStep) {
+    size_t unseen_count = 0;
+    size_t seen_count = 0;
+    for (size_t i = start; i < std::min(keys.size(), start + kStep); ++i) {
+      if (!slice.covers(keys[i])) continue;
+      covered[0][unseen_count] = covered[1][seen_count] = static_cast<uint32_t>(i);
+      seen_count += seen[i];
+      unseen_count += 1U - seen[i];
     }
+    for (size_t j = 0; j < unseen_count; ++j) judge_one(keys, covered[0][j], false, judgement);
+    for (size_t j = 0; j < seen_count; ++j) judge_one(keys, covered[1][j], true, judgement);
   }
 }
 

@@ -1,6 +1,9 @@
 #include "engine/resource.h"
 
+#include <thread>
+
 #include "base/log.h"
+#include "base/pages.h"
 #include "base/units.h"
 #include "engine/snapshot.h"
 
@@ -108,6 +111,21 @@ void Resource::record(const Writer& operations) {
   if (has_snapshots_) {
     const std::lock_guard lock(snapshots_mutex_);
     for (Snapshot* snapshot : snapshots_) snapshot->follow(operations.bytes());
+  }
+}
+
+void Resource::warm_memory(const std::function<std::span<char>()>& take) const {
+  using std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds kLongest{500};
+  for (const auto end = steady_clock::now() + kLongest; steady_clock::now() < end;) {
+    std::shared_lock lock(lock_);
+    const std::span<char> cold = take();
+    lock.unlock();
+    if (cold.empty()) return;
+    const auto start = steady_clock::now();
+    warm(cold);
+    // It held up every thread that needed new memory, so they get as long again.
+    std::this_thread::sleep_for(steady_clock::now() - start);
   }
 }
 

@@ -124,6 +124,8 @@ class Resource {
     if (replaced_) throw Replaced();
     change();
   }
+  /// Warms the memory that `take` yields under the read lock, for part of a second of upkeep.
+  void warm_memory(const std::function<std::span<char>()>& take) const;
   /// Whether anything would read a record. Asked under the write lock.
   bool is_recorded() const { return journal_ || has_snapshots_; }
   /// Journals a change made under the write lock. If it throws, the caller must undo the change.

@@ -25,14 +25,6 @@ std::unique_ptr<Table> Table::make(const Shape& shape) {
   }
 }
 
-std::span<char> Table::memory_ripe_for_huge_pages() {
-  constexpr double kSmallPageBytes = 4096;
-  const double keys = fill() * static_cast<double>(shape_.cells) / shape_.probes();
-  if (has_ripened_ || keys * kSmallPageBytes < static_cast<double>(pages().size())) return {};
-  has_ripened_ = true;
-  return pages().span();
-}
-
 bool Table::may_contain(Hash key) const {
   uint8_t mark = 0;
   find({&key, 1}, {&mark, 1}, 1);

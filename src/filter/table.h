@@ -69,8 +69,11 @@ class Table {
   /// Must follow the last `load`.
   virtual void recount() = 0;
 
-  /// Its memory, the first time that it is asked once most pages are in use; otherwise nothing.
-  std::span<char> memory_ripe_for_huge_pages();
+  /// The next piece of its memory to `warm`, if `keys` would touch most of its pages anyway.
+  std::span<char> take_cold_memory(uint64_t keys) const {
+    constexpr uint64_t kSmallPage = 4096;
+    return keys * kSmallPage >= pages().size() ? pages().take_cold() : std::span<char>();
+  }
 
   const Shape& shape() const { return shape_; }
   bool may_contain(Hash key) const;
@@ -81,7 +84,6 @@ class Table {
   virtual const Pages& pages() const = 0;
 
   Shape shape_;
-  bool has_ripened_ = false;
 };
 
 }  // namespace bloomgauge

@@ -12,6 +12,7 @@ namespace {
 constexpr uint64_t kLargestQuickBody = 256 * kKiB;
 /// Pipelined requests wait while this much of their replies does.
 constexpr uint64_t kMostUnsent = 64 * kKiB;
+constexpr uint64_t kShortReply = 16 * kKiB;
 constexpr uint64_t kKeptBuffer = 512;
 /// After a refusal, the rest of the request is read and dropped for this long. Closing on unread
 /// bytes would reset the connection, and the client might never see the reason.
@@ -82,7 +83,7 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
       return wait_for_input();
     } else if (!receive(scratch)) {
       return Need::Nothing;
-    } else if (!needs_worker_ && !output_.empty() && output_.size() <= kKeptBuffer) {
+    } else if (!needs_worker_ && !output_.empty() && output_.size() <= kShortReply) {
       awaits_turn_ = true;
       return Need::Turn;
     }

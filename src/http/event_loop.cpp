@@ -10,7 +10,8 @@ namespace {
 
 using Need = Connection::Need;
 
-constexpr size_t kMostTurns = 64;
+/// The longest that a reply is held back for the sake of sending it with others.
+constexpr std::chrono::microseconds kLongestTurn{250};
 constexpr size_t kScratchBytes = 192 * kKiB;
 
 bool is_polled(Need need) { return need == Need::Readable || need == Need::Writable; }
@@ -76,7 +77,7 @@ void EventLoop::run() {
     for (int i = 0; i < count; ++i) {
       if (auto* client = static_cast<Client*>(events[static_cast<size_t>(i)].data.ptr)) {
         advance(*client);
-        if (turns_.size() == kMostTurns) take_turns();
+        if (!turns_.empty() && std::chrono::steady_clock::now() > turns_due_) take_turns();
       } else {
         has_tasks = true;
       }
@@ -115,7 +116,10 @@ void EventLoop::advance(Client& client) {
   if (winding_down_) connection.wind_down();
   const Need need = connection.advance({scratch_.data(), kScratchBytes}, now_);
   if (need == Need::Nothing) return close(client);
-  if (need == Need::Turn) return turns_.push_back(&client);
+  if (need == Need::Turn) {
+    if (turns_.empty()) turns_due_ = std::chrono::steady_clock::now() + kLongestTurn;
+    return turns_.push_back(&client);
+  }
   const Need before = std::exchange(client.waiting_for, need);
   if (need != before && (is_polled(need) || is_polled(before))) {
     epoll_event event{.events = need == Need::Writable ? EPOLLOUT : EPOLLIN, .data = {&client}};

@@ -58,6 +58,7 @@ class EventLoop {
   Pages scratch_;
   std::unordered_map<int, Client> clients_;
   std::vector<Client*> turns_;
+  std::chrono::steady_clock::time_point turns_due_;
   Millis now_ = 0;
   bool winding_down_ = false;
   bool stopping_ = false;

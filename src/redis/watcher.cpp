@@ -114,14 +114,17 @@ std::optional<Status> Watcher::read(const std::string& key, Watched& watched) {
       std::clamp(kProbesPerPoll / watched_.size(), kFewestProbes, kMostProbesPerFilter);
   std::vector commands{Command::reading({is_bloom ? "BF.INFO" : "CF.INFO", key}),
                        probe(is_bloom ? "BF.MEXISTS" : "CF.MEXISTS", key, probes)};
-  if (is_bloom) commands.push_back(Command::reading({"BF.DEBUG", key}));
+  // A server without BF.DEBUG may echo the key in its error, where a line break ends the reply.
+  const bool asks_debug = is_bloom && key.find_first_of("\r\n") == std::string::npos;
+  if (asks_debug) commands.push_back(Command::reading({"BF.DEBUG", key}));
   const std::vector<Reply> replies = client_.try_run(commands);
   const Reply& info = replies[0];
   // SCAN lists keys that an ACL may not let us read.
   const bool is_denied = info.is_error("NOPERM") && info.text.find("command") == std::string::npos;
   if (is_denied || info.is_error("WRONGTYPE") || info.is_error("ERR")) return std::nullopt;
   client_.checked(info);
-  Status status = is_bloom ? bloom_status(info, replies[2]) : cuckoo_status(info);
+  Status status =
+      is_bloom ? bloom_status(info, asks_debug ? replies[2] : Reply()) : cuckoo_status(info);
   status.name = label_for(key);
   status.source = client_.source();
   if (replies[1].items.size() == probes) {
