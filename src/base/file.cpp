@@ -54,6 +54,8 @@ void File::truncate(uint64_t size) const {
   require(ftruncate(descriptor(), static_cast<off_t>(size)) == 0, "truncate");
 }
 
+void File::begin_sync() const { sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
 void File::sync() const { require(fdatasync(descriptor()) == 0, "sync"); }
 
 uint64_t File::size() const {

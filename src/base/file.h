@@ -40,6 +40,8 @@ class File {
   /// Writes `bytes` and then `more`, in one system call if it can.
   void write_at(uint64_t offset, std::string_view bytes, std::string_view more = {}) const;
   void truncate(uint64_t size) const;
+  /// Starts the disk on what `sync` will wait for.
+  void begin_sync() const;
   void sync() const;
   uint64_t size() const;
   int descriptor() const { return descriptor_.get(); }

@@ -53,8 +53,8 @@ void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& j
   for (size_t start = 0; start < keys.size(); start += kStep) {
     size_t unseen_count = 0;
     size_t seen_count = 0;
-    for (size_t i = start; i < std::min(keys.size(), start + kStep); ++i) {
-      if (!slice.covers(keys[i])) continue;
+    const Hashes step = keys.first(std::min(keys.size(), start + kStep));
+    for (size_t i = start; (i = slice.next_covered(step, i)) < step.size(); ++i) {
       covered[0][unseen_count] = covered[1][seen_count] = static_cast<uint32_t>(i);
       seen_count += seen[i];
       unseen_count += 1U - seen[i];
@@ -80,13 +80,10 @@ void Observer::add(Hashes keys, const Homes& homes, const std::vector<uint8_t>& 
       epochs_[older].since.add(keys.subspan(start, end - start));
     }
     Epoch& epoch = epochs_[index];
-    for (size_t i = start; i < end; ++i) {
-      if (epoch.shadow.covers(keys[i])) [[unlikely]] {
-        if (i >= judged_from && narrowest().covers(keys[i])) {
-          judge_one(keys, i, seen[i] != 0, judgement);
-        }
-        epoch.shadow.add(keys[i], epoch.allowance);
-      }
+    for (size_t i = start; (i = epoch.shadow.next_covered(keys.first(end), i)) < end; ++i) {
+      if (i >= judged_from && narrowest().covers(keys[i]))
+        judge_one(keys, i, seen[i] != 0, judgement);
+      epoch.shadow.add(keys[i], epoch.allowance);
     }
   }
 }

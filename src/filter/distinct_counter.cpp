@@ -8,7 +8,7 @@
 namespace bloomgauge {
 namespace {
 
-constexpr uint8_t kHighestRank = 64;
+constexpr uint8_t kHighestRank = 63;
 
 /// 2^-rank, written straight into the exponent.
 double chance_to_pass(uint8_t rank) { return std::bit_cast<double>((uint64_t{1023} - rank) << 52); }
@@ -47,9 +47,10 @@ void DistinctCounter::raise(Hashes hashes) {
   uint8_t* const registers = registers_.data();
   const uint64_t index_mask = most_bytes() - 1;
   for (const Hash& hash : hashes) {
-    const auto rank = static_cast<uint8_t>(std::countl_zero(hash.low | index_mask) + 1);
     uint8_t& highest = registers[hash.low & index_mask];
-    if (rank > highest) [[unlikely]] {
+    // The same as rank > highest, without the count, which is slow on plain x86-64.
+    if ((hash.low | index_mask) <= ~uint64_t{0} >> highest) [[unlikely]] {
+      const auto rank = static_cast<uint8_t>(std::countl_zero(hash.low | index_mask) + 1);
       estimate_ += static_cast<double>(most_bytes()) / chances_;
       chances_ += chance_to_pass(rank) - chance_to_pass(highest);
       highest = rank;

@@ -60,7 +60,7 @@ class FlatTable {
 
   /// Adds a slot without looking for an equal one. Earlier pointers become invalid.
   Slot& insert(const Slot& slot) {
-    if (full()) reserve(size_ + size_ / 2 + 3);
+    if (full()) reserve(size_ + size_ / 4 + 3);
     size_t i = home(slot.key);
     while (slots()[i].key != 0) i = next(i);
     ++size_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -19,7 +20,19 @@ class Shadow {
   /// must also give the number of keys to 3% gets 512 KiB at least.
   static uint64_t allowance(uint64_t table_bytes, bool gives_count = false);
 
-  bool covers(Hash key) const { return word(key) <= highest_; }
+  bool covers(Hash key) const { return std::rotl(key.low, kRotation) <= highest_; }
+  /// The first key from `start` on that it covers, or the number of keys.
+  size_t next_covered(Hashes keys, size_t start) const {
+    // Most are not, so four are ruled out at a time.
+    const auto word_at = [keys](size_t i) { return std::rotl(keys[i].low, kRotation); };
+    const uint64_t highest = highest_;
+    size_t i = start;
+    while (i + 4 <= keys.size() &&
+           std::min({word_at(i), word_at(i + 1), word_at(i + 2), word_at(i + 3)}) > highest)
+      i += 4;
+    while (i < keys.size() && word_at(i) > highest) ++i;
+    return i;
+  }
   bool covers_all() const { return highest_ == std::numeric_limits<uint64_t>::max(); }
   bool narrower_than(const Shadow& other) const { return highest_ < other.highest_; }
   bool holds(Hash key) const { return slots_.find(word(key)) != nullptr; }
@@ -44,7 +57,9 @@ class Shadow {
   };
 
   /// Leads with the middle of the hash, which a DistinctCounter barely reads.
-  static uint64_t word(Hash key) { return nonzero(std::rotl(key.low, 24)); }
+  static constexpr int kRotation = 24;
+
+  static uint64_t word(Hash key) { return nonzero(std::rotl(key.low, kRotation)); }
   void add_word(uint64_t word, uint32_t adds, uint64_t allowance);
   void narrow_to(uint64_t highest);
 

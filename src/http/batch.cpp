@@ -72,16 +72,17 @@ KeyBatch::KeyBatch(std::string_view body, std::string_view content_type, Allowan
   }
 }
 
-void KeyBatch::read_lines(std::string_view text, Allowance& memory) {
+[[gnu::flatten]] void KeyBatch::read_lines(std::string_view text, Allowance& memory) {
   const size_t lines = count_byte(text, '\n') + 1;
   memory.charge(lines * kBytesPerKey);
   keys_.resize(lines);
-  size_t count = 0;
+  std::string_view* const keys = keys_.data();
+  uint32_t count = 0;  // Of another type than a view's size, so that it can stay in a register.
   for_each_line(text, [&](std::string_view line) {
     if (line.size() - 1 < limits::kKey) [[likely]] {
-      keys_[count++] = line;
+      keys[count++] = line;
     } else if (line.empty()) {
-      blank_lines_.push_back(static_cast<uint32_t>(count));
+      blank_lines_.push_back(uint32_t{count});
     } else {
       require_key(line, "line", count + blank_lines_.size() + 1);
     }

@@ -142,16 +142,19 @@ void KeyBatch::read_json(std::string_view text, Allowance& memory) {
   // simdjson's count of a long array stops at 2^24.
   const size_t count = array.size() < 0xffffff ? array.size() : count_byte(text, ',') + 1;
   memory.charge(count * kBytesPerKey + (form_ == Form::Json ? 0 : text.size() + count * 48));
-  keys_.reserve(count);
+  keys_.resize(count);
+  std::string_view* const keys = keys_.data();
+  const bool is_plain = form_ == Form::Json;
+  uint32_t taken = 0;
   for (const element item : array) {
-    std::string_view key;
-    if (form_ != Form::Json || item.get(key) != simdjson::SUCCESS ||
-        key.size() - 1 >= limits::kKey) {
-      key = json_->bytes_of(item, field, keys_.size() + 1);
-      require_key(key, "key", keys_.size() + 1);
+    std::string_view& key = keys[taken++];
+    if (!is_plain || item.get(key) != simdjson::SUCCESS || key.size() - 1 >= limits::kKey)
+        [[unlikely]] {
+      key = json_->bytes_of(item, field, taken);
+      require_key(key, "key", taken);
     }
-    keys_.push_back(key);
   }
+  keys_.resize(taken);
 }
 
 PutBatch::PutBatch(std::string_view body, Allowance& memory)

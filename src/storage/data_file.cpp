@@ -3,11 +3,26 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "base/log.h"
+#include "base/units.h"
 #include "storage/format.h"
 
 namespace bloomgauge {
 namespace {
+
+constexpr uint64_t kWriteBackStep = 2 * kMiB;
+constexpr std::chrono::milliseconds kRest{1};
+
+/// Frees the cached pages of a file that has lost its name. Closing it would do so all at once.
+void evict_in_steps(const File& file, const std::atomic<bool>& stop) {
+  constexpr uint64_t kStep = 8 * kMiB;
+  for (uint64_t at = 0; at + kStep < file.size() && !stop; at += kStep) {
+    posix_fadvise(file.descriptor(), static_cast<off_t>(at), kStep, POSIX_FADV_DONTNEED);
+    std::this_thread::sleep_for(kRest);
+  }
+}
 
 /// Returns the file's new size.
 uint64_t append_record(const File& file, uint64_t size, std::string_view record) {
@@ -96,7 +111,7 @@ void DataFile::begin_sync() {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<File> file = file_.lock();
   lock.unlock();
-  if (file) sync_file_range(file->descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  if (file) file->begin_sync();
 }
 
 void DataFile::sync() try {
@@ -128,13 +143,18 @@ void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
   std::shared_ptr<File> old_file;
   Draft draft(path_ + ".compacting.tmp");
   Snapshot snapshot(resource, draft.sink());
-  while (snapshot.step()) {
+  for (uint64_t written_back = 0; snapshot.step();) {
     if (stop) return;
+    if (draft.size() - written_back < kWriteBackStep) continue;
+    // In steps with rests between, since the kernel's work is done on a core that requests need.
+    written_back = draft.size();
+    draft.begin_sync();
+    std::this_thread::sleep_for(kRest);
   }
   const uint64_t snapshot_size = draft.size();
   draft.sync();
   // From here no more of the old file is synced, so the new one is as durable when it takes over.
-  const std::lock_guard sync_lock(sync_mutex_);
+  std::unique_lock sync_lock(sync_mutex_);
   draft.sync();
   snapshot.finish([&] {
     const std::lock_guard lock(mutex_);
@@ -151,6 +171,8 @@ void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
     unsound_ = true;
     throw;
   }
+  sync_lock.unlock();
+  evict_in_steps(*old_file, stop);
 }
 
 void DataFile::close(const std::function<void()>& unlink) {

@@ -21,6 +21,7 @@ class Draft {
   ~Draft();
 
   Snapshot::Sink sink();
+  void begin_sync() const { file_.begin_sync(); }
   /// Makes all that was written so far durable, and says so in the header.
   void sync();
   void rename_to(const std::string& path);
