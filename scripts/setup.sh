@@ -85,9 +85,9 @@ set_up_tests() {
   install_from_conda_forge docker-compose kvrocks kubernetes-helm
   unpack_servers prometheus prometheus-alertmanager webdis
   unpack_servers promtool # Part of prometheus until Debian 13.
-  # From Debian 13, Alertmanager starts only with its templates in this one place.
+  # Debian's Alertmanager starts only with its templates in this one place.
   local templates=/usr/share/prometheus/alertmanager
-  if grep -qsv '^12\.' /etc/debian_version && [ ! -e "$templates/default.tmpl" ]; then
+  if [ -d "$tools$templates" ] && [ ! -e "$templates/default.tmpl" ]; then
     as_root install -D -m 644 -t "$templates" "$tools$templates"/*.tmpl
   fi
   # Debian's server is this program under another name.

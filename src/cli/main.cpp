@@ -133,6 +133,13 @@ int run(std::vector<std::string> arguments) {
   app.set_version_flag("--version", fmt::format("bloomgauge {}", kVersion));
   app.set_help_flag();
   app.set_help_all_flag("-h,--help", "Print this help");
+  app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
+    // It quotes the arguments, which may hold a password.
+    std::string message = CLI::FailureMessage::simple(failed, error);
+    char* text = message.data();
+    redis::hide_credentials({&text, 1});
+    return message;
+  });
   app.require_subcommand(0, 1);
   ServeOptions serve_options;
   StatusOptions status_options;

@@ -14,6 +14,15 @@ void require_same_settings(const Resource& resource, const Settings& wanted) {
   require_same(resource.name(), status.settings, wanted);
 }
 
+/// A local one in its place would leave this sidecar answering apart from the others.
+void require_not_shared(const Resource* old) {
+  if (old == nullptr || old->is_gone() || !old->settings().shared) return;
+  throw Error(Fault::Conflict,
+              "{} {} is shared, and a local one cannot replace it; give \"shared\": true, or "
+              "delete it first",
+              name_of(old->type()), old->name());
+}
+
 }  // namespace
 
 std::shared_ptr<Resource> Registry::make(const std::string& name, const Settings& settings) const {
@@ -40,6 +49,7 @@ Registry::Created Registry::create(const std::string& name, Settings settings,
     if (if_present == IfPresent::MustMatch) require_same_settings(*old, settings);
     return {old, false};
   }
+  if (!settings.shared) require_not_shared(old.get());
   if (settings.random_seed) settings.seed = random_word();
   const auto resource = make(name, settings);
   // The old one's memory is about to be freed, and the new one's is untouched until then.
@@ -62,6 +72,7 @@ bool Registry::import(const std::shared_ptr<Resource>& resource) {
   about_to_block();
   const std::lock_guard lock(changes_mutex_);
   const auto old = predecessor(resource->name(), resource->type());
+  require_not_shared(old.get());
   if (old) resource->succeed(*old);
   install(resource, old.get());
   log::info("imported", {{"filter", resource->name()}});

@@ -1,6 +1,7 @@
 #include "redis/client.h"
 
 #include <algorithm>
+#include <cstring>
 #include <thread>
 
 #include "base/blocking.h"
@@ -130,7 +131,11 @@ const Endpoint& Client::Topology::master_of(uint16_t slot) const {
 
 Client::Topology Client::read_topology(const Endpoint& node) {
   const Reply ranges = ask(node, {"CLUSTER", "SLOTS"});
-  if (node == url_.endpoint && (ranges.is_error("ERR") || ranges.is_error("NOPERM"))) {
+  // Each single server has its own words for it, but all of them name the command.
+  const bool names_cluster = strcasestr(ranges.text.c_str(), "cluster") != nullptr &&
+                             ranges.text.find("max number of clients") == std::string::npos;
+  if (node == url_.endpoint && names_cluster &&
+      (ranges.is_error("ERR") || ranges.is_error("NOPERM"))) {
     return {.speaker = node, .masters = {{0, node}}};
   }
   Topology topology{.speaker = node, .is_cluster = true};

@@ -89,14 +89,38 @@ std::vector<uint8_t> SharedCache::pass_filter(Keys keys, const Definition& defin
   return passed;
 }
 
+/// Zero for a key that is not asked for. A lone value needs no measuring.
+std::vector<uint64_t> SharedCache::value_sizes(Keys keys, std::span<const uint8_t> passed) {
+  std::vector<uint64_t> sizes(keys.size());
+  if (std::count(passed.begin(), passed.end(), 1) < 2) return sizes;
+  std::vector<Command> commands;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (passed[i] != 0) commands.push_back(Command::reading({"STRLEN", value_key(keys[i])}));
+  }
+  const std::vector<Reply> lengths = store().client().run(commands);
+  auto length = lengths.begin();
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (passed[i] != 0) sizes[i] = static_cast<uint64_t>((length++)->integer);
+  }
+  return sizes;
+}
+
 void SharedCache::get(Keys keys, const Receiver& receive) {
+  // Values are charged only as they are received, so few bytes of them are fetched at a time.
+  constexpr uint64_t kValueBytesAtOnce = uint64_t{1} << 20;
   const std::vector<uint8_t> passed = pass_filter(keys, ready());
   CacheStats batch;
+  std::vector<uint64_t> sizes;
   for (size_t next = 0; next < keys.size();) {
+    const size_t first = next - next % kKeysAtOnce;
+    const size_t count = std::min(kKeysAtOnce, keys.size() - first);
+    if (next == first)
+      sizes = value_sizes(keys.subspan(first, count), std::span(passed).subspan(first, count));
     std::vector<Command> commands;
     size_t end = next;
-    for (; end < keys.size() && commands.size() < kKeysAtOnce; ++end) {
+    for (uint64_t bytes = 0; end < first + count && bytes < kValueBytesAtOnce; ++end) {
       if (passed[end] != 0) commands.push_back(Command::reading({"GET", value_key(keys[end])}));
+      bytes += sizes[end - first];
     }
     const std::vector<Reply> values = store().client().run(commands);
     for (auto value = values.begin(); next < end; ++next) {
@@ -124,19 +148,31 @@ void SharedCache::put(std::span<const Put> puts) try {
 }
 
 void SharedCache::put_some(std::span<const Put> puts) {
-  Definition definition = ready();
+  const Definition definition = ready();
   std::vector<Command> commands;
-  std::vector<std::string_view> keys;
   for (const Put& put : puts) {
     Words words{"SET", value_key(put.key), std::string(put.value)};
     if (const Millis ttl = put.ttl != 0 ? put.ttl : definition.settings.ttl; ttl != 0) {
       words.insert(words.end(), {"PX", std::to_string(ttl)});
     }
     commands.push_back(Command::writing(std::move(words)));
-    keys.push_back(put.key);
   }
-  store().client().run(commands);
+  const std::vector<Reply> replies = store().client().try_run(commands);
+  std::vector<std::string_view> stored;
+  for (size_t i = 0; i < puts.size(); ++i) {
+    if (!replies[i].is_error()) stored.push_back(puts[i].key);
+  }
+  try {
+    if (!stored.empty()) log_puts(stored, definition);
+  } catch (const Error& error) {
+    // A value that the log does not name would be a hit on some sidecars only.
+    if (error.fault() == Fault::NoRoom) erase(stored);
+    throw;
+  }
+  for (const Reply& reply : replies) store().client().checked(reply);
+}
 
+void SharedCache::log_puts(Keys keys, Definition definition) {
   // Each turn after the first follows a reset, or the loss of the log.
   for (;;) {
     const std::vector<Hash> hashes = hash_keys(keys, definition.settings.seed);

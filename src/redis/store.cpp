@@ -8,6 +8,8 @@ namespace {
 
 const Script kSwap(R"lua(
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+-- A full server lets a script go on once it has written, and a delete is how room is made.
+if ARGV[3] == '1' then redis.call('DEL', KEYS[1]) end
 redis.call('SET', KEYS[1], ARGV[2])
 return 1
 )lua");
@@ -60,7 +62,7 @@ std::optional<Definition> Store::read(const std::string& name) {
 
 bool Store::swap(const std::string& name, const std::optional<Definition>& expected,
                  const Definition& next) {
-  const Words values{expected ? expected->bytes() : "", next.bytes()};
+  const Words values{expected ? expected->bytes() : "", next.bytes(), next.deleted ? "1" : ""};
   return client_.run(Command::calling(kSwap, {definition_key(name)}, values)).integer == 1;
 }
 

@@ -1,5 +1,6 @@
 """Many, slow or greedy clients cost the others nothing, and a stop answers what has begun."""
 
+import contextlib
 import gzip
 import http.client
 import os

@@ -1,12 +1,13 @@
 """Caches with "shared": true, through two sidecars on a real Redis or Redis Cluster."""
 
+import re
 import signal
 import time
 from collections import Counter
 
 import pytest
 
-from harness import wait_until
+from harness import run_cli, wait_until
 from redis_servers import Cluster
 
 SETTINGS = {"capacity": 1000, "shared": True}
@@ -148,3 +149,39 @@ def test_what_cannot_be_shared_is_refused_by_name(start, redis):
     cache = server.cache("c", **SETTINGS)
     cache.patch(max_bytes=5).refused(400, "max_bytes")
     assert cache.patch(capacity=5000).ok().json["capacity"] == 5000
+
+
+def test_a_full_store_leaves_no_value_that_only_some_sidecars_see(start, redis):
+    one, other = pair(start, redis)
+    used = int(redis.info("memory")["used_memory"])
+    redis("CONFIG", "SET", "maxmemory", used + 600_000)
+    keys = named("key", 200)
+    one.post("put", {"entries": [{"key": key, "value": "v" * 10_000} for key in keys]}).refused(507)
+    other.post("rebuild").ok()
+    assert outcomes(one, keys)["HIT"] == outcomes(other, keys)["HIT"]
+    redis("CONFIG", "SET", "maxmemory", 1)
+    one.server.delete(one.path).ok()
+
+
+@pytest.mark.heavy
+def test_large_values_are_refused_before_they_are_all_fetched(start, redis):
+    server = start("--store", redis.url, "--max-request-memory", "32MiB")
+    cache = server.cache("c", **SETTINGS)
+    server.put(f"{cache.path}/keys/large", "v" * 1_000_000).ok()
+    assert outcomes(cache, ["large", "absent"] * 3)["HIT"] == 3
+    cache.post("get", {"keys": ["large"] * 200}).refused(413, "--max-request-memory")
+    with open(f"/proc/{server.process.pid}/status") as status:
+        assert int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) < 100 * 1024
+
+
+def test_a_local_cache_cannot_replace_a_shared_one(start, redis):
+    server = start("--store", redis.url)
+    shared = server.cache("c", **SETTINGS)
+    exported = server.get(server.cache("local", capacity=10).path + "/export").body
+    server.put(f"{shared.path}/import", exported).refused(409, "delete it first")
+    server.put(f"{shared.path}?reset=true", {"capacity": 10}).refused(409, "delete it first")
+
+
+def test_a_mistyped_flag_does_not_print_its_password():
+    result = run_cli("--stroe=redis://user:SECRET@127.0.0.1:1")
+    assert result.returncode == 1 and "--stroe" in result.stderr and "SECRET" not in result.stderr
