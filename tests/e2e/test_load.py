@@ -1,6 +1,5 @@
 """Many, slow or greedy clients cost the others nothing, and a stop answers what has begun."""
 
-import contextlib
 import gzip
 import http.client
 import os
@@ -135,7 +134,9 @@ def test_past_the_connection_limit_only_monitoring_is_served(start, clients, lon
     ask(server, head("GET", "/v1/filters")).refused(503, f"{limit} connections")
     for wire in clients(server, 4, b"\r\n"):
         wire.socket.settimeout(20)
-        wire.reader.read()  # Those in the spare places are not let stay.
+        # Those in the spare places are not let stay. One that is turned away unread may be reset.
+        with suppress(ConnectionResetError):
+            wire.reader.read()
     wait_until(lambda: is_scraped(server), "a scrape past the limit")
 
 
