@@ -14,8 +14,10 @@ constexpr double kAmpleEvidence = 2000;
 constexpr double kWidestDrift = 2.2;
 constexpr size_t kMostPeriods = 24;
 
+/// By their odds, so that 99% and 99.99% differ as much as 1% and 0.01% do.
 bool alike(double left, double right) {
-  return std::max(left, right) <= std::min(left, right) * 1.05;
+  const auto [low, high] = std::minmax(left, right);
+  return high * (1 - low) <= low * (1 - high) * 1.05;
 }
 
 double trials(const FpMeter::Counts& counts) {
