@@ -12,6 +12,9 @@ namespace bloomgauge {
 /// The filter in front of a cache's values, from one rebuild to the next.
 class Guard {
  public:
+  /// The share of its capacity, or of the target, at which a growing cache starts to rebuild.
+  static constexpr double kRebuildFrom = 0.9;
+
   struct Size {
     Shape shape;
     uint64_t capacity = 0;

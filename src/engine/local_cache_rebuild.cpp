@@ -12,7 +12,6 @@ namespace {
 
 /// A cache this small is rebuilt in the moment that it fills, with no need to start early.
 constexpr uint64_t kInstantRebuild = 4096;
-constexpr double kRebuildFrom = 0.9;
 
 }  // namespace
 
@@ -123,8 +122,8 @@ void LocalCache::rebuild_for(uint64_t keys) {
 void LocalCache::rebuild_ahead(size_t new_keys) try {
   if (!rebuild_ && settings_.when_full == WhenFull::Grow && keys_held() > kInstantRebuild) {
     const auto capacity = static_cast<double>(guard_->size().capacity);
-    if (static_cast<double>(keys_held()) >= capacity * kRebuildFrom ||
-        guard_->table().fp_rate() >= settings_.fp_rate * kRebuildFrom) {
+    if (static_cast<double>(keys_held()) >= capacity * Guard::kRebuildFrom ||
+        guard_->table().fp_rate() >= settings_.fp_rate * Guard::kRebuildFrom) {
       const Guard::Size size = Guard::size_for(settings_, store_.size());
       if (size.shape.bytes() > environment_.memory.available()) return;
       start_rebuild(settings_, size, "its filter was nearly full");

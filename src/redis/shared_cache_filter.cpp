@@ -127,15 +127,14 @@ uint64_t SharedCache::rebuild() {
 }
 
 bool SharedCache::is_rebuild_due() const {
-  constexpr double kRebuildFrom = 0.9;
   if (!front_ || front_->gaps != gaps_ || front_->settings.capacity != settings_.capacity ||
       front_->settings.fp_rate != settings_.fp_rate) {
     return true;
   }
   const double keys = front_->keys.estimate();
   const bool nearly_full =
-      keys > static_cast<double>(front_->guard.size().capacity) * kRebuildFrom ||
-      front_->guard.table().fp_rate() > settings_.fp_rate * kRebuildFrom;
+      keys > static_cast<double>(front_->guard.size().capacity) * Guard::kRebuildFrom ||
+      front_->guard.table().fp_rate() > settings_.fp_rate * Guard::kRebuildFrom;
   return nearly_full && front_->keys.count() > front_->keys_at_first;
 }
 
