@@ -108,7 +108,7 @@ Connection::Need Connection::wait_for_input() {
   if (input_.empty() && input_.capacity() > kKeptBuffer) input_.shrink_to_fit();
   if (!hold_buffers()) return Need::Nothing;
   if (input_.empty() && !exchange_ && !discarding_) {
-    if (winding_down_) return Need::Nothing;
+    if (context_.winding_down) return Need::Nothing;
     if (!std::exchange(idle_, true) && !is_past_limit()) deadline_ = now_ + limits::kIdle;
   }
   return channel_.wants_to_write() ? Need::Writable : Need::Readable;
@@ -233,7 +233,7 @@ bool Connection::try_answer(const Head& head, std::string_view body, Allowance& 
 
 void Connection::answer(const Request& request) {
   const Head& head = request.head;
-  bool keep_alive = head.keep_alive && !winding_down_ && !is_past_limit();
+  bool keep_alive = head.keep_alive && !context_.winding_down && !is_past_limit();
   const auto handle = [&] {
     Reply reply = context_.service.handle(request);
     if (reply.stream && head.is_http_1_0) keep_alive = false;

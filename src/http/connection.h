@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,6 +29,8 @@ class Connection {
     Budget& request_memory;
     const Listener& listener;
     size_t past_connection_limit;
+    /// Once set, the connection closes as soon as it has no request under way.
+    const std::atomic<bool>& winding_down;
   };
 
   Connection(Channel channel, const Context& context, Millis now);
@@ -42,8 +45,6 @@ class Connection {
   bool is_overdue(Millis now) const { return now > deadline_; }
   /// Tells a client that stalled in mid-request why it is about to be dropped.
   void time_out();
-  /// Makes it close as soon as no request is under way.
-  void wind_down() { winding_down_ = true; }
 
   int descriptor() const { return channel_.descriptor(); }
   bool is_past_limit() const { return context_.past_connection_limit != 0; }
@@ -83,7 +84,6 @@ class Connection {
   bool needs_worker_ = false;
   bool closing_ = false;
   bool discarding_ = false;
-  bool winding_down_ = false;
 };
 
 }  // namespace bloomgauge

@@ -50,9 +50,8 @@ void EventLoop::adopt(std::unique_ptr<Connection> connection) {
   });
 }
 
-void EventLoop::wind_down() {
+void EventLoop::wake_all() {
   post([this] {
-    winding_down_ = true;
     for (auto next = clients_.begin(); next != clients_.end();) {
       Client& client = (next++)->second;
       if (is_polled(client.waiting_for)) advance(client);
@@ -113,7 +112,6 @@ void EventLoop::take_turns() {
 
 void EventLoop::advance(Client& client) {
   Connection& connection = *client.connection;
-  if (winding_down_) connection.wind_down();
   const Need need = connection.advance({scratch_.data(), kScratchBytes}, now_);
   if (need == Need::Nothing) return close(client);
   if (need == Need::Turn) {

@@ -33,8 +33,8 @@ class EventLoop {
 
   // From any thread.
   void adopt(std::unique_ptr<Connection> connection);
-  /// Closes each connection as soon as it has no request under way.
-  void wind_down();
+  /// Advances the connections that wait for their clients, so that idle ones notice a wind-down.
+  void wake_all();
   void stop();
 
  private:
@@ -60,7 +60,6 @@ class EventLoop {
   std::vector<Client*> turns_;
   std::chrono::steady_clock::time_point turns_due_;
   Millis now_ = 0;
-  bool winding_down_ = false;
   bool stopping_ = false;
 
   std::mutex tasks_mutex_;

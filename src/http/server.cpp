@@ -54,7 +54,8 @@ void Server::stop_accepting() {
 void Server::drain(Millis patience) {
   const Millis deadline = steady_now() + patience;
   stop_accepting();
-  for (const auto& loop : loops_) loop->wind_down();
+  winding_down_ = true;
+  for (const auto& loop : loops_) loop->wake_all();
   while (open_connections_ != 0 && steady_now() < deadline) std::this_thread::sleep_for(kShortRest);
 }
 
@@ -96,7 +97,7 @@ void Server::accept_from(const Listener& listener) {
       continue;
     }
     const Connection::Context context{service_, request_memory_, listener,
-                                      is_past_limit ? options_.most_connections : 0};
+                                      is_past_limit ? options_.most_connections : 0, winding_down_};
     ++open_connections_;
     if (is_past_limit) ++past_limit_;
     loops_[next_loop_++ % loops_.size()]->adopt(std::make_unique<Connection>(

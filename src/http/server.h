@@ -47,6 +47,7 @@ class Server {
   Budget& request_memory_;
   std::atomic<uint64_t>& open_connections_;
   std::atomic<size_t> past_limit_{0};
+  std::atomic<bool> winding_down_{false};
   std::vector<std::unique_ptr<EventLoop>> loops_;
   EventLoop::Workers workers_;
   size_t next_loop_ = 0;

@@ -45,9 +45,10 @@ Transcript deliver(std::string_view bytes, size_t piece_size) {
   Recorder recorder;
   Budget memory(16 * kMiB);
   const Listener listener;
+  const std::atomic<bool> winding_down{false};
   {
-    Connection connection(Channel(Descriptor(ends[1]), nullptr), {recorder, memory, listener, 0},
-                          0);
+    Connection connection(Channel(Descriptor(ends[1]), nullptr),
+                          {recorder, memory, listener, 0, winding_down}, 0);
     static std::array<char, 64 * kKiB + kBodyPadding> scratch;
     for (auto need = Connection::Need::Readable; need != Connection::Need::Nothing;) {
       if (need == Connection::Need::Readable) {
