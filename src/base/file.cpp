@@ -58,6 +58,11 @@ void File::begin_sync() const { sync_file_range(descriptor(), 0, 0, SYNC_FILE_RA
 
 void File::sync() const { require(fdatasync(descriptor()) == 0, "sync"); }
 
+void File::evict(uint64_t offset, uint64_t size) const {
+  posix_fadvise(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                POSIX_FADV_DONTNEED);
+}
+
 uint64_t File::size() const {
   struct stat status {};
   require(fstat(descriptor(), &status) == 0, "examine");

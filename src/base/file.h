@@ -43,6 +43,9 @@ class File {
   /// Starts the disk on what `sync` will wait for.
   void begin_sync() const;
   void sync() const;
+  /// Frees the system's cached copy of what is on disk, and starts the disk on the rest. A size of
+  /// zero reaches to the end.
+  void evict(uint64_t offset = 0, uint64_t size = 0) const;
   uint64_t size() const;
   int descriptor() const { return descriptor_.get(); }
 

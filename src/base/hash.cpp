@@ -14,10 +14,33 @@ Hash hash_key(std::string_view key, uint64_t seed) {
   return {hash.low64, hash.high64};
 }
 
-BLOOMGAUGE_PER_CPU std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
+namespace {
+
+BLOOMGAUGE_PER_CPU void fill_both(Keys keys, uint64_t seed, Hash* hashes) {
+  for (const std::string_view key : keys) *hashes++ = hash_key(key, seed);
+}
+
+BLOOMGAUGE_PER_CPU void fill_low(Keys keys, uint64_t seed, Hash* hashes) {
+  for (const std::string_view key : keys) (hashes++)->low = hash_key(key, seed).low;
+}
+
+}  // namespace
+
+std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
   std::vector<Hash> hashes(keys.size());
-  for (size_t i = 0; i < keys.size(); ++i) hashes[i] = hash_key(keys[i], seed);
+  fill_both(keys, seed, hashes.data());
   return hashes;
+}
+
+LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
+    : keys_(keys), seed_(seed), halves_(halves), hashes_(keys.size()) {
+  (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.data());
+}
+
+void LazyHashes::require(Halves halves) {
+  if (halves <= halves_) return;
+  halves_ = halves;
+  fill_both(keys_, seed_, hashes_.data());
 }
 
 uint64_t checksum(std::string_view bytes, uint64_t seed) {

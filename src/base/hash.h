@@ -12,8 +12,8 @@ using Keys = std::span<const std::string_view>;
 
 /// A key's XXH3-128. Stored data depends on it, and on `scramble` and `reduce`: none may change.
 struct Hash {
-  uint64_t low;
-  uint64_t high;
+  uint64_t low = 0;
+  uint64_t high = 0;
 
   bool operator==(const Hash&) const = default;
 };
@@ -25,6 +25,25 @@ constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 Hash hash_key(std::string_view key, uint64_t seed);
 std::vector<Hash> hash_keys(Keys keys, uint64_t seed);
+
+/// How much of a hash is read. The low half alone takes a third less time to work out.
+enum class Halves { Low, Both };
+
+/// A batch's hashes, whose high halves stay zero until they are asked for.
+class LazyHashes {
+ public:
+  /// `keys` must outlive it.
+  LazyHashes(Keys keys, uint64_t seed, Halves halves);
+  /// Works out in place whatever of `halves` is missing.
+  void require(Halves halves);
+  Hashes all() const { return hashes_; }
+
+ private:
+  Keys keys_;
+  uint64_t seed_;
+  Halves halves_;
+  std::vector<Hash> hashes_;
+};
 
 /// XXH3-64.
 uint64_t checksum(std::string_view bytes, uint64_t seed = 0);

@@ -45,6 +45,13 @@ uint64_t Chain::bytes() const {
   return total;
 }
 
+Halves Chain::halves_read() const {
+  Halves halves = Halves::Low;
+  for (const Generation& generation : generations_)
+    halves = std::max(halves, generation.shape.halves_read());
+  return halves;
+}
+
 uint64_t Chain::growth_for(const Generations& next) const {
   uint64_t total = 0;
   for (const Generation& generation : next) {

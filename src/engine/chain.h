@@ -39,6 +39,7 @@ class Chain {
   /// The table of the generation with this id, or null.
   Table* find_table(uint64_t id) const;
   uint64_t bytes() const;
+  Halves halves_read() const;
 
   /// The memory that `relisted(next)` would take beyond this chain's.
   uint64_t growth_for(const Generations& next) const;

@@ -45,16 +45,19 @@ void LocalFilter::create() {
 void LocalFilter::follow_list() {
   observer_.follow(chain_.generations(), settings_);
   next_expiry_ = policy(settings_).next_expiry(chain_.generations());
+  halves_read_ = chain_.halves_read();
   settle_memory();
 }
 
 Answers LocalFilter::check(const Batch& batch) {
-  const std::vector<Hash> hashes = hash_keys(batch.keys, seed());
+  LazyHashes lazy(batch.keys, seed(), halves_read_);
+  const Hashes hashes = lazy.all();
   if (next_expiry_ != kNever && next_expiry_ <= now()) {
     const std::lock_guard lock(lock_);
     pass_time(false);
   }
   std::shared_lock lock(lock_);
+  lazy.require(chain_.halves_read());
   Answers seen = chain_.check(hashes);
   Judgement judgement;
   observer_.judge(hashes, seen, judgement);
@@ -67,8 +70,11 @@ Answers LocalFilter::check(const Batch& batch) {
 }
 
 Answers LocalFilter::add(const Batch& batch) {
-  const std::vector<Hash> hashes = hash_keys(batch.keys, seed());
-  if (hashes.empty()) return {};
+  if (batch.keys.empty()) return {};
+  // A ticket is made from whole hashes.
+  LazyHashes lazy(batch.keys, seed(),
+                  batch.idempotency_key.empty() ? halves_read_.load() : Halves::Both);
+  const Hashes hashes = lazy.all();
   Chain::Addition addition;
   Judgement judgement;
   std::optional<Answers> repeated;
@@ -82,7 +88,7 @@ Answers LocalFilter::add(const Batch& batch) {
     if (repeated) return;
     if (settings_.window != 0) pass_time(true);
     fp_before = combined_fp_rate(chain_.generations());
-    addition = add_hashes(hashes, ticket, judgement);
+    addition = add_hashes(lazy, ticket, judgement);
     fp_after = combined_fp_rate(chain_.generations());
     logging = settings_.skip_log;
   });
@@ -130,7 +136,10 @@ void LocalFilter::commit_keys(Op op, Hashes hashes, const Homes& homes, bool rel
   if (ticket) replies_.replay(in);
 }
 
-Chain::Addition LocalFilter::add_hashes(Hashes hashes, const Ticket& ticket, Judgement& judgement) {
+Chain::Addition LocalFilter::add_hashes(LazyHashes& lazy, const Ticket& ticket,
+                                        Judgement& judgement) {
+  lazy.require(chain_.halves_read());
+  const Hashes hashes = lazy.all();
   reserve(observer_.growth_for(hashes.size()));
   uint64_t reserved = chain_.bytes();
   const auto reserve_up_to = [&](uint64_t bytes) {
@@ -143,6 +152,7 @@ Chain::Addition LocalFilter::add_hashes(Hashes hashes, const Ticket& ticket, Jud
     if (before.empty()) before = full.generations();
     Generations next = policy(settings_).after_full(full.generations());
     reserve_up_to(full.bytes() + full.growth_for(next));
+    lazy.require(next.back().shape.halves_read());
     return full.relisted(std::move(next));
   };
   const auto commit = [&](const Chain::Addition& addition) {

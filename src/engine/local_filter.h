@@ -42,7 +42,7 @@ class LocalFilter final : public Filter {
   std::optional<Answers> recall_or_make_room(const Ticket& ticket, size_t keys);
   void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,
                    const Answers& answers);
-  Chain::Addition add_hashes(Hashes hashes, const Ticket& ticket, Judgement& judgement);
+  Chain::Addition add_hashes(LazyHashes& lazy, const Ticket& ticket, Judgement& judgement);
   void settle_memory();
 
   // local_filter_records.cpp
@@ -60,7 +60,9 @@ class LocalFilter final : public Filter {
   ReplyMemory replies_;
   /// Time has changed the list since the last record, so the next one must carry it.
   bool list_unrecorded_ = false;
+  // Copies of what the chain says, for before the lock is taken.
   std::atomic<Millis> next_expiry_{kNever};
+  std::atomic<Halves> halves_read_{Halves::Both};
 };
 
 }  // namespace bloomgauge

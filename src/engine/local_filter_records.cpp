@@ -33,9 +33,9 @@ void LocalFilter::write_keys(Writer& out, Op op, Hashes hashes, const Homes& hom
   const Generations& list = chain_.generations();
   const bool one_home =
       std::equal(homes.begin() + (homes.empty() ? 0 : 1), homes.end(), homes.begin());
-  // Blocked tables and the observer read only the low half of a hash.
+  // The observer reads only the low half of a hash.
   const auto reads_half = [&](uint8_t home) {
-    return home == kNoHome || list[home].shape.layout == Layout::Blocked;
+    return home == kNoHome || list[home].shape.halves_read() == Halves::Low;
   };
   const size_t home_count = one_home ? std::min<size_t>(1, homes.size()) : homes.size();
   const bool halves = std::all_of(homes.data(), homes.data() + home_count, reads_half);

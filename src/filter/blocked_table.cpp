@@ -52,11 +52,28 @@ constexpr auto kFetch = [](const Place& place) { prefetch_line(place.block); };
 
 uint64_t ones(uint64_t word) { return static_cast<uint64_t>(std::popcount(word)); }
 
-/// The choices of eight bits that pass a block, once it has the `added` ones too.
-uint64_t passing(const uint64_t* block, uint64_t added = 0) {
-  uint64_t product = 1;
-  for (uint32_t i = 0; i < kBlockWords; ++i) product *= ones(block[i]) + (added >> (8 * i) & 0xff);
-  return product;
+/// For each block of a run, a byte for each of its words.
+constexpr size_t kRun = 1024;
+using WordBytes = std::array<uint64_t, kRun>;
+
+void count_bits(const uint64_t* block, uint64_t& counts) {
+  for (uint32_t i = 0; i < kBlockWords; ++i)
+    reinterpret_cast<volatile uint8_t*>(&counts)[i] = static_cast<uint8_t>(ones(block[i]));
+}
+
+/// The choices of eight bits that pass a block, from the count of bits in each of its words.
+uint64_t passing(uint64_t counts) {
+  const auto of_half = [](uint32_t half) {
+    return (half & 0xff) * (half >> 8 & 0xff) * (half >> 16 & 0xff) * (half >> 24);
+  };
+  return uint64_t{of_half(static_cast<uint32_t>(counts))} *
+         of_half(static_cast<uint32_t>(counts >> 32));
+}
+
+uint64_t passing(const uint64_t* block) {
+  uint64_t counts = 0;
+  count_bits(block, counts);
+  return passing(counts);
 }
 
 BLOOMGAUGE_PER_CPU void find_keys(Locator locate, Hashes keys, Marks marks, uint8_t mark) {
@@ -66,26 +83,31 @@ BLOOMGAUGE_PER_CPU void find_keys(Locator locate, Hashes keys, Marks marks, uint
   });
 }
 
-BLOOMGAUGE_PER_CPU Inserted insert_keys(Locator locate, Hashes keys, Marks marks,
-                                        std::span<Receipt> receipts, uint64_t most_new,
-                                        Uint128 most_passing, BlockedTable::Totals& table_totals) {
-  BlockedTable::Totals totals = table_totals;
-  size_t new_keys = 0;
-  const size_t done = pipeline(keys, marks, locate, kFetch, [&](size_t index, Place place) {
+/// Adds up to kRun keys whatever that does to the rate, and returns how many were new. The sums
+/// have a loop of their own, where they are vectorised.
+BLOOMGAUGE_PER_CPU size_t insert_run(Locator locate, Hashes keys, Marks marks, Receipt* receipts,
+                                     WordBytes& added, BlockedTable::Totals& totals) {
+  WordBytes counts;
+  std::fill_n(counts.begin(), keys.size(), 0);
+  std::fill_n(added.begin(), keys.size(), 0);
+  uint64_t bits_set = 0;
+  pipeline(keys, marks, locate, kFetch, [&, marks, receipts](size_t index, Place place) {
     const uint64_t missing = place.missing();
-    const Uint128 now_passing =
-        totals.passing + (passing(place.block, missing) - passing(place.block));
-    const bool is_new = missing != 0;
-    if ((new_keys == most_new || now_passing > most_passing) && is_new) return false;
+    count_bits(place.block, counts[index]);
     place.flip(missing);
-    totals = {now_passing, totals.bits_set + ones(missing)};
-    new_keys += is_new ? 1 : 0;
-    marks[index] = is_new ? 0 : 1;
-    receipts[index] = missing;
+    bits_set += ones(missing);
+    receipts[index] = added[index] = missing;
+    marks[index] = missing == 0 ? 1 : 0;
     return true;
   });
-  table_totals = totals;
-  return {done, new_keys};
+  uint64_t more_passing = 0;
+  size_t new_keys = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    more_passing += passing(counts[i] + added[i]) - passing(counts[i]);
+    new_keys += added[i] != 0 ? 1 : 0;
+  }
+  totals = {totals.passing + more_passing, totals.bits_set + bits_set};
+  return new_keys;
 }
 
 BLOOMGAUGE_PER_CPU BlockedTable::Totals count_totals(std::span<const uint64_t> words) {
@@ -105,8 +127,24 @@ void BlockedTable::find(Hashes keys, Marks marks, uint8_t mark) const {
 
 Inserted BlockedTable::insert(Hashes keys, Marks marks, std::span<Receipt> receipts, Limit limit) {
   const auto most_passing = static_cast<Uint128>(std::max(0.0, limit.fp_rate) * choices());
-  return insert_keys({words(), shape().salt}, keys, marks, receipts, limit.new_keys, most_passing,
-                     totals_);
+  Inserted inserted;
+  WordBytes added;
+  while (inserted.keys < keys.size()) {
+    const size_t start = inserted.keys;
+    const Hashes run = keys.subspan(start, std::min(kRun, keys.size() - start));
+    inserted.new_keys += insert_run({words(), shape().salt}, run, marks.subspan(start),
+                                    &receipts[start], added, totals_);
+    size_t kept = run.size();
+    while (inserted.new_keys > limit.new_keys ||
+           (inserted.new_keys != 0 && totals_.passing > most_passing)) {
+      if (added[--kept] == 0) continue;
+      undo(run[kept], added[kept]);
+      --inserted.new_keys;
+    }
+    inserted.keys += kept;
+    if (kept != run.size()) break;
+  }
+  return inserted;
 }
 
 void BlockedTable::undo(Hash key, Receipt receipt) {

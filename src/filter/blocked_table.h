@@ -5,7 +5,7 @@
 namespace bloomgauge {
 
 /// A Bloom filter that costs one cache miss a key: the key picks a block of eight words and sets
-/// one bit in each. It reads only the low half of a hash.
+/// one bit in each.
 ///
 /// Blocks fill unevenly, so the overall fill does not give the rate. An absent key passes a block
 /// with the product of its words' fills, and the table keeps the exact sum of those products.

@@ -21,20 +21,33 @@ inline size_t list_unmarked(Marks marks, size_t start, size_t end, uint32_t* ind
 /// The loop that hides memory latency. For each unmarked key, in order: `locate(hash)` works out
 /// where it lives, `fetch(place)` starts loading that `kAhead` keys early, and `use(index, place)`
 /// does the work, or returns false to stop. Returns the index it stopped at, or the key count.
-template <size_t kAhead = 64, class Locate, class Fetch, class Use>
+template <size_t kAhead = 128, class Locate, class Fetch, class Use>
 size_t pipeline(Hashes keys, Marks marks, Locate locate, Fetch fetch, Use use) {
-  constexpr size_t kStep = 512;
-  std::array<decltype(locate(Hash{})), kStep> places;
+  // Returns how many of `count` keys were used. Locating in the same loop gives the waits some
+  // work.
+  const auto run = [&](size_t count, auto index_of) {
+    std::array<decltype(locate(Hash{})), kAhead> places;
+    const auto start = [&](size_t j) { fetch(places[j % kAhead] = locate(keys[index_of(j)])); };
+    size_t j = 0;
+    for (; j < std::min(count, kAhead); ++j) start(j);
+    for (j = 0; j + kAhead < count; ++j) {
+      if (!use(index_of(j), places[j % kAhead])) return j;
+      start(j + kAhead);
+    }
+    while (j < count && use(index_of(j), places[j % kAhead])) ++j;
+    return j;
+  };
+  uint8_t any_mark = 0;
+  for (const uint8_t mark : marks.first(keys.size())) any_mark |= mark;
+  if (any_mark == 0) return run(keys.size(), [](size_t j) { return j; });
+
+  constexpr size_t kStep = 1024;
   std::array<uint32_t, kStep> indices;
   for (size_t start = 0; start < keys.size(); start += kStep) {
     const size_t count =
         list_unmarked(marks, start, std::min(keys.size(), start + kStep), indices.data());
-    for (size_t j = 0; j < count; ++j) places[j] = locate(keys[indices[j]]);
-    for (size_t j = 0; j < std::min(count, kAhead); ++j) fetch(places[j]);
-    for (size_t j = 0; j < count; ++j) {
-      if (j + kAhead < count) fetch(places[j + kAhead]);
-      if (!use(indices[j], places[j])) return indices[j];
-    }
+    const size_t used = run(count, [&](size_t j) { return indices[j]; });
+    if (used < count) return indices[used];
   }
   return keys.size();
 }

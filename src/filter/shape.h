@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "base/hash.h"
 
 namespace bloomgauge {
 
@@ -34,6 +35,7 @@ struct Shape {
 
   Kind kind() const;
   uint64_t bytes() const;
+  Halves halves_read() const { return layout == Layout::Blocked ? Halves::Low : Halves::Both; }
   /// The places a lookup may visit.
   uint32_t probes() const;
   /// A cuckoo table is this many independent parts of one size.

@@ -45,7 +45,8 @@ class Table {
   virtual void find(Hashes keys, Marks marks, uint8_t mark) const = 0;
 
   /// Adds the unmarked keys in order, marks with 1 those that read as present already, and stops
-  /// before the first that would pass `limit`. Receipts of marked keys are left alone.
+  /// before the first that would pass `limit`. Receipts of marked keys are left alone, and the
+  /// marks and receipts past the stop mean nothing.
   virtual Inserted insert(Hashes keys, Marks marks, std::span<Receipt> receipts, Limit limit) = 0;
 
   /// Takes back an insert. Later ones must be taken back first.

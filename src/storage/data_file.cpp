@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kRest{1};
 void evict_in_steps(const File& file, const std::atomic<bool>& stop) {
   constexpr uint64_t kStep = 8 * kMiB;
   for (uint64_t at = 0; at + kStep < file.size() && !stop; at += kStep) {
-    posix_fadvise(file.descriptor(), static_cast<off_t>(at), kStep, POSIX_FADV_DONTNEED);
+    file.evict(at, kStep);
     std::this_thread::sleep_for(kRest);
   }
 }

@@ -136,6 +136,7 @@ void RecordRing::write(std::string& queue, uint64_t& items) {
     const std::string_view framed = std::string_view(queue).substr(start, end - start);
     make_room(size - offset, is_new ? 0 : 1);
     if (!prefix_.empty()) {
+      if (is_new) evict_finished();
       const File file(path_of(next_number_ - (is_new ? 0 : 1)),
                       O_WRONLY | O_CREAT | (is_new ? O_TRUNC : 0));
       file.write_at(offset, header, framed);
@@ -154,6 +155,17 @@ void RecordRing::make_room(uint64_t bytes, size_t segments_to_keep) {
     if (!prefix_.empty()) unlink(path_of(segments_.front().number).c_str());
     bytes_ -= std::max(kLeastCharge, segments_.front().size);
     segments_.pop_front();
+  }
+}
+
+/// Few records are ever read, so they would only crowd the page cache, and a page that was just
+/// freed is the cheapest to write to. A segment's first turn sends it to the disk, and a later one
+/// frees it.
+void RecordRing::evict_finished() const {
+  constexpr size_t kTurns = 3;
+  for (size_t i = segments_.size() - std::min(kTurns, segments_.size()); i < segments_.size();
+       ++i) {
+    File(path_of(segments_[i].number), O_RDONLY | O_CREAT).evict();
   }
 }
 

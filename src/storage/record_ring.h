@@ -54,6 +54,7 @@ class RecordRing {
   void find_segments();
   void write(std::string& queue, uint64_t& items);
   void make_room(uint64_t bytes, size_t segments_to_keep);
+  void evict_finished() const;
   void publish_status();
 
   const std::string prefix_;
