@@ -31,8 +31,9 @@ class MemoryStream final : public httplib::Stream {
   bool is_writable() const { return true; }
   bool wait_readable() const { return true; }
   bool wait_writable() const { return true; }
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+  // The library makes a header of each address, unless it holds a line end.
+  void get_remote_ip_and_port(std::string& ip, int& /*port*/) const { ip += '\n'; }
+  void get_local_ip_and_port(std::string& ip, int& /*port*/) const { ip += '\n'; }
   socket_t socket() const { return 0; }
   time_t duration() const { return 0; }
   // NOLINTEND(modernize-use-override,readability-convert-member-functions-to-static)
@@ -96,7 +97,7 @@ class Responder final : public Base {
   /// header about timeouts that are not its own. `fill_response` tells the client the truth.
   void process(httplib::Stream& stream) {
     bool closed = false;
-    // It adds the socket's addresses as headers, and every later search would pass over them.
+    // It adds the socket's ports as headers, and every later search would pass over them.
     const auto prepare = [](httplib::Request& request) { request.headers.clear(); };
     if constexpr (requires { this->process_request(stream, true, closed, prepare); }) {
       this->process_request(stream, true, closed, prepare);
