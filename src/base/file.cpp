@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -37,16 +36,13 @@ size_t File::read(std::span<char> buffer) const {
   return static_cast<size_t>(count);
 }
 
-void File::write_at(uint64_t offset, std::string_view bytes, std::string_view more) const {
-  while (!bytes.empty() || !more.empty()) {
-    const std::array<iovec, 2> parts{{{const_cast<char*>(bytes.data()), bytes.size()},
-                                      {const_cast<char*>(more.data()), more.size()}}};
-    const ssize_t result = pwritev(descriptor(), parts.data(), 2, static_cast<off_t>(offset));
-    require(result > 0, "write");
-    const auto count = static_cast<size_t>(result);
-    more.remove_prefix(count - std::min(count, bytes.size()));
-    bytes.remove_prefix(std::min(count, bytes.size()));
-    offset += count;
+void File::write_at(uint64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    require(count > 0, "write");
+    bytes.remove_prefix(static_cast<size_t>(count));
+    offset += static_cast<uint64_t>(count);
   }
 }
 

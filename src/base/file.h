@@ -37,8 +37,7 @@ class File {
 
   /// Reads on from the last read. Returns 0 at the end.
   size_t read(std::span<char> buffer) const;
-  /// Writes `bytes` and then `more`, in one system call if it can.
-  void write_at(uint64_t offset, std::string_view bytes, std::string_view more = {}) const;
+  void write_at(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
   /// Starts the disk on what `sync` will wait for.
   void begin_sync() const;

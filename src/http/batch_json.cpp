@@ -15,12 +15,13 @@ using simdjson::dom::element;
 
 static_assert(simdjson::SIMDJSON_PADDING <= kBodyPadding);
 
+/// A thread keeps parsers for bodies up to this size, whose buffers cost more to make than to use.
+constexpr size_t kSmall = 256 * kKiB;
+
 class JsonBody {
  public:
   JsonBody(std::string_view body, Allowance& memory) {
     const std::string_view text = without_bom(body, "the body");
-    // A thread keeps a parser for small bodies, whose buffers would cost more to make than to use.
-    constexpr size_t kSmall = 256 * kKiB;
     thread_local simdjson::dom::parser kept;
     simdjson::dom::parser& parser = text.size() <= kSmall ? kept : own_;
     if (text.size() > kSmall) {
@@ -101,6 +102,36 @@ simdjson::dom::array only_array(element root, std::string_view& field,
   return array;
 }
 
+/// Fills `keys` with views of a body that is just {"keys":[...]} with that many sound keys and no
+/// escapes, in half the time that a JsonBody takes. Returns false for any other.
+[[gnu::flatten]] bool view_plain_keys(std::string_view text, std::span<std::string_view> keys) {
+  using namespace simdjson;
+  thread_local ondemand::parser parser;
+  ondemand::document document;
+  ondemand::object object;
+  if (parser.iterate(text.data(), text.size(), text.size() + kBodyPadding).get(document) !=
+          SUCCESS ||
+      document.get_object().get(object) != SUCCESS)
+    return false;
+  size_t count = 0;
+  for (auto member : object) {
+    ondemand::raw_json_string name;
+    ondemand::array array;
+    if (member.key().get(name) != SUCCESS || name != "keys" || member.value().get(array) != SUCCESS)
+      return false;
+    for (auto item : array) {
+      ondemand::value value;
+      if (item.get(value) != SUCCESS) return false;
+      std::string_view token = value.raw_json_token();
+      if (value.get_raw_json_string().error() != SUCCESS) return false;
+      while (token.back() != '"') token.remove_suffix(1);
+      keys[count] = {token.data() + 1, token.size() - 2};
+      if (keys[count++].size() - 1 >= limits::kKey) return false;
+    }
+  }
+  return count == keys.size() && document.current_location().error() == OUT_OF_BOUNDS;
+}
+
 Put read_put(JsonBody& json, element entry, size_t number) {
   simdjson::dom::object object;
   if (entry.get(object) != simdjson::SUCCESS) {
@@ -135,6 +166,17 @@ Put read_put(JsonBody& json, element entry, size_t number) {
 }  // namespace
 
 void KeyBatch::read_json(std::string_view text, Allowance& memory) {
+  const size_t strings = text.size() <= kSmall && text.find('\\') == std::string_view::npos
+                             ? count_byte(text, '"') / 2
+                             : 0;
+  if (strings > 1) {
+    const uint64_t charged = memory.charged();
+    memory.charge(strings * kBytesPerKey);
+    keys_.resize(strings - 1);
+    form_ = Form::Json;
+    if (view_plain_keys(text, keys_)) return;
+    memory.return_to(charged);
+  }
   json_ = std::make_shared<JsonBody>(text, memory);
   std::string_view field = "keys";
   const simdjson::dom::array array = only_array(json_->root(), field, "keys_base64");

@@ -65,9 +65,9 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
     deadline_ = now + limits::kPause;
   }
   for (bool has_read = std::exchange(awaits_turn_, false);;) {
-    if (needs_worker_) return Need::Worker;
     if (stream_ && output_.empty()) pull_stream();
     if (!send()) return Need::Nothing;
+    if (needs_worker_) return Need::Worker;
     if (!output_.empty() || stream_) return Need::Writable;
     if (closing_) {
       channel_.end_writing();

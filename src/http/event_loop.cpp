@@ -12,6 +12,9 @@ using Need = Connection::Need;
 
 /// The longest that a reply is held back for the sake of sending it with others.
 constexpr std::chrono::microseconds kLongestTurn{250};
+/// Nor is it held while this few clients are left to read: their next requests must be on the way
+/// before the loop runs out of work.
+constexpr int kWorkInHand = 4;
 constexpr size_t kScratchBytes = 192 * kKiB;
 
 bool is_polled(Need need) { return need == Need::Readable || need == Need::Writable; }
@@ -76,7 +79,9 @@ void EventLoop::run() {
     for (int i = 0; i < count; ++i) {
       if (auto* client = static_cast<Client*>(events[static_cast<size_t>(i)].data.ptr)) {
         advance(*client);
-        if (!turns_.empty() && std::chrono::steady_clock::now() > turns_due_) take_turns();
+        if (count - i <= kWorkInHand ||
+            (!turns_.empty() && std::chrono::steady_clock::now() > turns_due_))
+          take_turns();
       } else {
         has_tasks = true;
       }

@@ -10,12 +10,41 @@
 namespace bloomgauge {
 namespace {
 
-struct Framing {
-  std::string_view content_length;
+/// With the headers that only say how to frame the request.
+struct WholeHead : Head {
+  std::string_view length;
   std::string_view transfer_encoding;
   std::string_view connection;
   std::string_view expect;
 };
+
+struct KnownHeader {
+  std::string_view name;
+  std::string_view WholeHead::*value;
+  bool may_repeat = false;
+};
+
+constexpr std::array<KnownHeader, 12> kKnownHeaders{{
+    {"Host", &WholeHead::host},
+    {"Content-Length", &WholeHead::length},
+    {"Content-Type", &WholeHead::content_type},
+    {"Accept-Encoding", &WholeHead::accept_encoding, true},
+    {"Connection", &WholeHead::connection, true},
+    {"Transfer-Encoding", &WholeHead::transfer_encoding},
+    {"Expect", &WholeHead::expect},
+    {"Origin", &WholeHead::origin},
+    {"Authorization", &WholeHead::authorization},
+    {"Content-Encoding", &WholeHead::content_encoding},
+    {"Idempotency-Key", &WholeHead::idempotency_key},
+    {"traceparent", &WholeHead::traceparent, true},
+}};
+
+bool has_blank(std::string_view text) {
+  // A scan without an early exit is vectorised.
+  uint8_t lowest = 0xff;
+  for (const char c : text) lowest = std::min(lowest, static_cast<uint8_t>(c));
+  return lowest <= ' ';
+}
 
 bool lists(std::string_view list, std::string_view word) {
   while (!list.empty()) {
@@ -34,58 +63,39 @@ void parse_request_line(std::string_view line, Head& head) {
   head.method = line.substr(0, first);
   head.target = line.substr(first + 1, last - first - 1);
   head.is_http_1_0 = version.ends_with('0');
-  const auto is_blank = [](unsigned char c) { return c <= ' '; };
-  if (std::any_of(head.target.begin(), head.target.end(), is_blank)) {
+  if (has_blank(head.target)) {
     throw Error(Fault::Invalid, "the URL holds a space or a control character; percent-encode it");
   }
 }
 
-void parse_header(std::string_view line, Head& head, Framing& framing) {
+void parse_header(std::string_view line, WholeHead& head) {
   const size_t colon = line.find(':');
   const std::string_view name = line.substr(0, colon);
-  const auto is_blank = [](unsigned char c) { return c <= ' '; };
-  if (colon == std::string_view::npos || name.empty() ||
-      std::any_of(name.begin(), name.end(), is_blank)) {
+  if (colon == std::string_view::npos || name.empty() || has_blank(name)) {
     throw Error(Fault::Invalid, "a header line is not Name: value");
   }
-  struct Known {
-    std::string_view name;
-    std::string_view& value;
-    bool may_repeat = false;
-  };
-  const std::array<Known, 12> known{{{"Host", head.host},
-                                     {"Content-Length", framing.content_length},
-                                     {"Content-Type", head.content_type},
-                                     {"Accept-Encoding", head.accept_encoding, true},
-                                     {"Connection", framing.connection, true},
-                                     {"Transfer-Encoding", framing.transfer_encoding},
-                                     {"Expect", framing.expect},
-                                     {"Origin", head.origin},
-                                     {"Authorization", head.authorization},
-                                     {"Content-Encoding", head.content_encoding},
-                                     {"Idempotency-Key", head.idempotency_key},
-                                     {"traceparent", head.traceparent, true}}};
-  for (const Known& header : known) {
+  for (const KnownHeader& header : kKnownHeaders) {
     if (name.size() != header.name.size() || !equals_ignoring_case(name, header.name)) continue;
     const std::string_view value = trim(line.substr(colon + 1));
-    if (header.value.data() != nullptr && header.value != value && !header.may_repeat) {
+    std::string_view& known = head.*header.value;
+    if (known.data() != nullptr && known != value && !header.may_repeat) {
       throw Error(Fault::Invalid, "the header {} is given twice", header.name);
     }
-    header.value = value;
+    known = value;
     return;
   }
 }
 
-void apply_framing(const Framing& framing, Head& head) {
-  head.keep_alive = head.is_http_1_0 ? lists(framing.connection, "keep-alive")
-                                     : !lists(framing.connection, "close");
-  head.expects_continue = !head.is_http_1_0 && lists(framing.expect, "100-continue");
-  head.is_chunked = framing.transfer_encoding.data() != nullptr;
-  if (head.is_chunked && !equals_ignoring_case(framing.transfer_encoding, "chunked")) {
+void apply_framing(WholeHead& head) {
+  head.keep_alive =
+      head.is_http_1_0 ? lists(head.connection, "keep-alive") : !lists(head.connection, "close");
+  head.expects_continue = !head.is_http_1_0 && lists(head.expect, "100-continue");
+  head.is_chunked = head.transfer_encoding.data() != nullptr;
+  if (head.is_chunked && !equals_ignoring_case(head.transfer_encoding, "chunked")) {
     throw Error(Fault::Invalid, "Transfer-Encoding must be chunked");
   }
-  if (framing.content_length.data() == nullptr) return;
-  const auto length = parse_number<uint64_t>(framing.content_length);
+  if (head.length.data() == nullptr) return;
+  const auto length = parse_number<uint64_t>(head.length);
   if (!length || head.is_chunked) {
     throw Error(Fault::Invalid,
                 "Content-Length must be a whole number, and cannot go with Transfer-Encoding");
@@ -113,8 +123,7 @@ std::optional<size_t> find_head_end(std::string_view bytes, size_t searched) {
 }
 
 Head parse_head(std::string_view bytes) {
-  Head head;
-  Framing framing;
+  WholeHead head;
   parse_request_line(take_line(bytes), head);
   size_t headers = 0;
   for (std::string_view line; !(line = take_line(bytes)).empty();) {
@@ -122,10 +131,10 @@ Head parse_head(std::string_view bytes) {
       throw Error(Fault::HeadTooLarge, "the request head is past the limit of {} headers",
                   limits::kHeaders);
     }
-    parse_header(line, head, framing);
+    parse_header(line, head);
   }
-  apply_framing(framing, head);
-  return head;
+  apply_framing(head);
+  return static_cast<const Head&>(head);
 }
 
 }  // namespace bloomgauge

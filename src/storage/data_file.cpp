@@ -26,7 +26,12 @@ void evict_in_steps(const File& file, const std::atomic<bool>& stop) {
 
 /// Returns the file's new size.
 uint64_t append_record(const File& file, uint64_t size, std::string_view record) {
-  file.write_at(size, format::Frame(record, size).bytes(), record);
+  // A short record goes in one system call with its frame, and a long one is not worth copying.
+  std::array<char, 16 * kKiB> start;
+  const size_t framed = format::Frame(record, size).bytes().copy(start.data(), start.size());
+  const size_t copied = record.copy(&start[framed], start.size() - framed);
+  file.write_at(size, {start.data(), framed + copied});
+  file.write_at(size + framed + copied, record.substr(copied));
   return size + format::kFrameBytes + record.size();
 }
 

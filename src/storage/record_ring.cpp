@@ -139,7 +139,8 @@ void RecordRing::write(std::string& queue, uint64_t& items) {
       if (is_new) evict_finished();
       const File file(path_of(next_number_ - (is_new ? 0 : 1)),
                       O_WRONLY | O_CREAT | (is_new ? O_TRUNC : 0));
-      file.write_at(offset, header, framed);
+      file.write_at(offset, header);
+      file.write_at(offset + header.size(), framed);
     }
     if (is_new) segments_.push_back({next_number_++, load<Millis>(&queue[start + sizeof(Queued)])});
     if (prefix_.empty()) segments_.back().contents.append(header).append(framed);

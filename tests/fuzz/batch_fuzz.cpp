@@ -76,6 +76,10 @@ void fuzz(std::string_view input) {
     const auto again = read_keys(json->echo, kJson);
     require(again && again->keys == json->keys, "echoed keys read back as they were");
   }
+  if (constexpr std::string_view kStart = R"({"k)"; input.starts_with(kStart)) {
+    const auto escaped = read_keys(R"({"\u006b)" + std::string(input.substr(kStart.size())), kJson);
+    require(json ? escaped && escaped->keys == json->keys : !escaped, "an escape changes nothing");
+  }
   if (const auto guessed = read_keys(input, "")) {
     const auto& meant = json ? json : lines;
     require(meant && (guessed->keys == meant->keys), "with no type, JSON is JSON and lines lines");
