@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/cpu.h"
+#include "base/pages.h"
 
 namespace bloomgauge {
 
@@ -27,13 +28,13 @@ BLOOMGAUGE_PER_CPU void fill_low(Keys keys, uint64_t seed, Hash* hashes) {
 }  // namespace
 
 std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
-  std::vector<Hash> hashes(keys.size());
+  std::vector<Hash> hashes = batch_vector<Hash>(keys.size());
   fill_both(keys, seed, hashes.data());
   return hashes;
 }
 
 LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
-    : keys_(keys), seed_(seed), halves_(halves), hashes_(keys.size()) {
+    : keys_(keys), seed_(seed), halves_(halves), hashes_(batch_vector<Hash>(keys.size())) {
   (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.data());
 }
 

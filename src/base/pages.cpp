@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <new>
 
 #include "base/units.h"
@@ -13,7 +14,6 @@ namespace {
 
 constexpr size_t kSmallestMapping = 256 * kKiB;
 constexpr size_t kLargestHugeAtOnce = 16 * kMiB;
-constexpr size_t kHugePage = 2 * kMiB;
 constexpr std::align_val_t kCacheLine{64};
 
 }  // namespace
@@ -43,6 +43,11 @@ void warm(std::span<char> memory) {
   constexpr int kCollapse = 25;
   for (const int advice : {MADV_HUGEPAGE, kPopulateWrite, kCollapse})
     madvise(memory.data(), memory.size(), advice);
+}
+
+void prefer_huge_pages(void* memory, size_t size) {
+  if (std::align(kHugePage, kHugePage, memory, size) != nullptr)
+    madvise(memory, size - size % kHugePage, MADV_HUGEPAGE);
 }
 
 Pages::~Pages() {

@@ -185,8 +185,8 @@ bool Chain::add_some(Hashes keys, const Limit& limit, Progress& progress) {
 
 Chain::Addition Chain::add(Hashes keys, const Policy& policy, const MakeRoom& make_room,
                            const std::function<void(const Addition&)>& commit) {
-  Progress progress{std::vector<uint8_t>(keys.size()), std::vector<Receipt>(keys.size()),
-                    std::vector<uint32_t>(keys.size())};
+  Progress progress{std::vector<uint8_t>(keys.size()), batch_vector<Receipt>(keys.size()),
+                    batch_vector<uint32_t>(keys.size())};
   const uint64_t newest_keys = generations_.back().keys;
   std::optional<Chain> original;
   const auto place_of = [this](uint32_t id) {

@@ -50,6 +50,21 @@ void LocalFilter::follow_list() {
 }
 
 Answers LocalFilter::check(const Batch& batch) {
+  // A long one goes in parts, which stay in the processor's cache and let writes in between.
+  constexpr size_t kPart = 16384;
+  if (batch.keys.size() <= kPart) return check_part(batch);
+  about_to_block();
+  Answers seen;
+  seen.reserve(batch.keys.size());
+  for (Batch part = batch; seen.size() < batch.keys.size();) {
+    part.keys = batch.keys.subspan(seen.size(), std::min(kPart, batch.keys.size() - seen.size()));
+    const Answers more = check_part(part);
+    seen.insert(seen.end(), more.begin(), more.end());
+  }
+  return seen;
+}
+
+Answers LocalFilter::check_part(const Batch& batch) {
   LazyHashes lazy(batch.keys, seed(), halves_read_);
   const Hashes hashes = lazy.all();
   if (next_expiry_ != kNever && next_expiry_ <= now()) {

@@ -38,6 +38,7 @@ class LocalFilter final : public Filter {
   void follow_list();
   void adopt_list(const Generations& before, std::string_view reason);
   void pass_time(bool adding);
+  Answers check_part(const Batch& batch);
   using Ticket = std::optional<ReplyMemory::Ticket>;
   std::optional<Answers> recall_or_make_room(const Ticket& ticket, size_t keys);
   void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,

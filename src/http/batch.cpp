@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/pages.h"
 #include "base/text.h"
 #include "http/limits.h"
 #include "http/service.h"
@@ -75,7 +76,7 @@ KeyBatch::KeyBatch(std::string_view body, std::string_view content_type, Allowan
 [[gnu::flatten]] void KeyBatch::read_lines(std::string_view text, Allowance& memory) {
   const size_t lines = count_byte(text, '\n') + 1;
   memory.charge(lines * kBytesPerKey);
-  keys_.resize(lines);
+  keys_ = batch_vector<std::string_view>(lines);
   std::string_view* const keys = keys_.data();
   uint32_t count = 0;  // Of another type than a view's size, so that it can stay in a register.
   for_each_line(text, [&](std::string_view line) {

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "base/pages.h"
 #include "base/text.h"
 #include "http/batch.h"
 #include "http/limits.h"
@@ -17,6 +18,8 @@ static_assert(simdjson::SIMDJSON_PADDING <= kBodyPadding);
 
 /// A thread keeps parsers for bodies up to this size, whose buffers cost more to make than to use.
 constexpr size_t kSmall = 256 * kKiB;
+/// Until a body is known to be JSON, every byte may be a token with an index of this size.
+constexpr size_t kIndexBytes = 4;
 
 class JsonBody {
  public:
@@ -29,9 +32,8 @@ class JsonBody {
       for (const char c : {',', ':', '['}) tokens += count_byte(text, c);
       memory.charge(text.size() + tokens * 32);
     }
-    // Until it is known to be JSON, every byte may be a token with a four-byte index.
     const uint64_t charged = memory.charged();
-    if (text.size() > kSmall) memory.charge(text.size() * 3);
+    if (text.size() > kSmall) memory.charge(text.size() * (kIndexBytes - 1));
     if (text.size() > parser.capacity() &&
         parser.allocate(std::max(text.size(), kSmall), limits::kJsonDepth + 1) !=
             simdjson::SUCCESS) {
@@ -106,7 +108,9 @@ simdjson::dom::array only_array(element root, std::string_view& field,
 /// escapes, in half the time that a JsonBody takes. Returns false for any other.
 [[gnu::flatten]] bool view_plain_keys(std::string_view text, std::span<std::string_view> keys) {
   using namespace simdjson;
-  thread_local ondemand::parser parser;
+  thread_local ondemand::parser kept;
+  ondemand::parser own;
+  ondemand::parser& parser = text.size() <= kSmall ? kept : own;
   ondemand::document document;
   ondemand::object object;
   if (parser.iterate(text.data(), text.size(), text.size() + kBodyPadding).get(document) !=
@@ -165,26 +169,31 @@ Put read_put(JsonBody& json, element entry, size_t number) {
 
 }  // namespace
 
+bool KeyBatch::read_plain_json(std::string_view text, Allowance& memory) {
+  const size_t strings = count_byte(text, '"') / 2;
+  if (strings < 2 || text.find('\\') != std::string_view::npos) return false;
+  const uint64_t charged = memory.charged();
+  memory.charge(strings * kBytesPerKey);
+  const uint64_t for_keys = memory.charged();
+  if (text.size() > kSmall) memory.charge(text.size() * kIndexBytes);
+  keys_ = batch_vector<std::string_view>(strings - 1);
+  const bool is_plain = view_plain_keys(text, keys_);
+  if (!is_plain) keys_ = std::vector<std::string_view>();
+  memory.return_to(is_plain ? for_keys : charged);
+  return is_plain;
+}
+
 void KeyBatch::read_json(std::string_view text, Allowance& memory) {
-  const size_t strings = text.size() <= kSmall && text.find('\\') == std::string_view::npos
-                             ? count_byte(text, '"') / 2
-                             : 0;
-  if (strings > 1) {
-    const uint64_t charged = memory.charged();
-    memory.charge(strings * kBytesPerKey);
-    keys_.resize(strings - 1);
-    form_ = Form::Json;
-    if (view_plain_keys(text, keys_)) return;
-    memory.return_to(charged);
-  }
+  form_ = Form::Json;
+  if (read_plain_json(text, memory)) return;
   json_ = std::make_shared<JsonBody>(text, memory);
   std::string_view field = "keys";
   const simdjson::dom::array array = only_array(json_->root(), field, "keys_base64");
-  form_ = field == "keys" ? Form::Json : Form::JsonBase64;
+  if (field != "keys") form_ = Form::JsonBase64;
   // simdjson's count of a long array stops at 2^24.
   const size_t count = array.size() < 0xffffff ? array.size() : count_byte(text, ',') + 1;
   memory.charge(count * kBytesPerKey + (form_ == Form::Json ? 0 : text.size() + count * 48));
-  keys_.resize(count);
+  keys_ = batch_vector<std::string_view>(count);
   std::string_view* const keys = keys_.data();
   const bool is_plain = form_ == Form::Json;
   uint32_t taken = 0;

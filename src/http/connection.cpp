@@ -2,6 +2,7 @@
 
 #include "base/blocking.h"
 #include "base/log.h"
+#include "base/pages.h"
 #include "http/limits.h"
 #include "http/protocol.h"
 
@@ -37,6 +38,16 @@ struct Connection::Exchange {
                   "the body is past the limit of {}; split the batch, or use bloomgauge load",
                   format_size(limits::kBody));
     }
+  }
+
+  void append(std::string_view data) {
+    // Only a client that has sent a huge page's worth may have one held ahead of its bytes.
+    if (body.size() < kHugePage && body.size() + data.size() >= kHugePage &&
+        head.content_length > 2 * kHugePage) {
+      memory.charge_arriving(kHugePage);
+      prefer_huge_pages(body.data(), body.capacity());
+    }
+    append_padded(body, data);
   }
 
   std::string text;
@@ -195,7 +206,7 @@ void Connection::receive_body(std::string_view& bytes) {
       // A buffer of unknown size is copied as it grows.
       if (!exchange.came_whole)
         exchange.memory.charge_arriving(data.size() * (exchange.head.is_chunked ? 2 : 1));
-      append_padded(exchange.body, data);
+      exchange.append(data);
     }
   }
   if (!exchange.reader.done()) return;
