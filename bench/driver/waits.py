@@ -45,8 +45,18 @@ def _stall_until(bench: Bench, data: Dataset, adds: Traffic, counter: str,
 
 
 def stall_while_adding(bench: Bench, data: Data, counter: str) -> list[Result]:
-    held = data(bench)
-    return _stall_until(bench, held, new_keys(held.added, 10**9), counter)
+    """Adds that begin long before it is full can be seen coming, and a sudden burst cannot."""
+    full = data(bench)
+
+    def stall(held: Dataset, detail: str) -> Result:
+        server = bench.filled(Bloomgauge, held)
+        server.kill()  # So that it knows nothing of the adds that filled it.
+        server.start()
+        return replace(_stall_until(bench, held, new_keys(held.added, 10**9), counter)[0],
+                       detail=detail)
+
+    quarter = replace(full, added=bench.size(full.added / bench.scale / 4))
+    return [stall(full, "full and idle at first"), stall(quarter, "a quarter full at first")]
 
 
 def snapshot_stall(bench: Bench, data: Data) -> list[Result]:

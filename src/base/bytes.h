@@ -48,7 +48,11 @@ class Writer {
     return bytes_.data() + bytes_.size() - size;
   }
   void reserve(size_t size) { bytes_.reserve(size); }
-  void clear() { bytes_.clear(); }
+  /// Keeps its buffer, unless that is larger than `most_kept`.
+  void clear(size_t most_kept = std::string::npos) {
+    bytes_.clear();
+    if (bytes_.capacity() > most_kept) bytes_.shrink_to_fit();
+  }
 
   size_t size() const { return bytes_.size(); }
   std::string_view bytes() const { return bytes_; }

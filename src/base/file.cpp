@@ -50,7 +50,10 @@ void File::truncate(uint64_t size) const {
   require(ftruncate(descriptor(), static_cast<off_t>(size)) == 0, "truncate");
 }
 
-void File::begin_sync() const { sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+void File::begin_sync(uint64_t offset, uint64_t size) const {
+  sync_file_range(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                  SYNC_FILE_RANGE_WRITE);
+}
 
 void File::sync() const { require(fdatasync(descriptor()) == 0, "sync"); }
 

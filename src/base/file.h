@@ -39,11 +39,11 @@ class File {
   size_t read(std::span<char> buffer) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
-  /// Starts the disk on what `sync` will wait for.
-  void begin_sync() const;
+  /// Starts the disk on what `sync` will wait for. A size of zero reaches to the end, here and
+  /// below.
+  void begin_sync(uint64_t offset = 0, uint64_t size = 0) const;
   void sync() const;
-  /// Frees the system's cached copy of what is on disk, and starts the disk on the rest. A size of
-  /// zero reaches to the end.
+  /// Frees the system's cached copy of what is on disk, and starts the disk on the rest.
   void evict(uint64_t offset = 0, uint64_t size = 0) const;
   uint64_t size() const;
   int descriptor() const { return descriptor_.get(); }

@@ -28,6 +28,17 @@ Pages::Pages(size_t size) : size_(size) {
   madvise(data_, size, size <= kLargestHugeAtOnce ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
+Pages::Pages(size_t size, Pages spare) {
+  if (size < kSmallestMapping || size > spare.size_ ||
+      mremap(spare.data_, spare.size_, size, 0) == MAP_FAILED) {
+    *this = Pages(size);
+    return;
+  }
+  *this = std::move(spare);
+  size_ = size;
+  taken_ = std::min(taken_, size);
+}
+
 std::span<char> Pages::take_cold() const {
   if (size_ < kHugePage) return {};
   char* const start = data() + taken_;

@@ -18,6 +18,8 @@ class Pages {
  public:
   Pages() = default;
   explicit Pages(size_t size);
+  /// Out of `spare`, which nothing has written to, if that is large enough.
+  Pages(size_t size, Pages spare);
   Pages(Pages&& other) noexcept { *this = std::move(other); }
   Pages& operator=(Pages&& other) noexcept {
     std::swap(data_, other.data_);

@@ -61,13 +61,14 @@ uint64_t Chain::growth_for(const Generations& next) const {
   return total - std::min(total, bytes());
 }
 
-Chain Chain::relisted(Generations next) const {
+Chain Chain::relisted(Generations next, Pages spare) const {
   Chain chain;
   size_t place = 0;
   for (const Generation& generation : next) {
     while (place < generations_.size() && generations_[place].id < generation.id) ++place;
     const bool known = place < generations_.size() && generations_[place].id == generation.id;
-    chain.tables_.push_back(known ? tables_[place] : Table::make(generation.shape));
+    chain.tables_.push_back(known ? tables_[place]
+                                  : Table::make(generation.shape, std::exchange(spare, {})));
     expect_stored(chain.tables_.back()->shape() == generation.shape, "a table that changes shape");
   }
   chain.generations_ = std::move(next);

@@ -43,8 +43,9 @@ class Chain {
 
   /// The memory that `relisted(next)` would take beyond this chain's.
   uint64_t growth_for(const Generations& next) const;
-  /// The chain for `next`: known generations keep their tables, and new ones get empty tables.
-  Chain relisted(Generations next) const;
+  /// The chain for `next`: known generations keep their tables, and new ones get empty tables,
+  /// the first of which may use `spare`.
+  Chain relisted(Generations next, Pages spare = {}) const;
   /// The keys of both Bloom chains as one epoch, closed at `now`, which ends with a copy of the
   /// tables of `other`. Tables of one shape are united where that stays within their share.
   Chain merged_with(const Chain& other, double target, Millis now) const;

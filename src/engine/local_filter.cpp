@@ -31,7 +31,8 @@ void LocalFilter::settle_memory() { settle(chain_.bytes() + observer_.bytes() + 
 
 Chain LocalFilter::relisted(const Chain& chain, Generations next) {
   reserve(chain.growth_for(next));
-  return chain.relisted(std::move(next));
+  const bool opens = chain.find_table(next.back().id) == nullptr;
+  return chain.relisted(std::move(next), opens ? spare_.take() : Pages());
 }
 
 void LocalFilter::create() {
@@ -168,7 +169,7 @@ Chain::Addition LocalFilter::add_hashes(LazyHashes& lazy, const Ticket& ticket,
     Generations next = policy(settings_).after_full(full.generations());
     reserve_up_to(full.bytes() + full.growth_for(next));
     lazy.require(next.back().shape.halves_read());
-    return full.relisted(std::move(next));
+    return full.relisted(std::move(next), spare_.take());
   };
   const auto commit = [&](const Chain::Addition& addition) {
     reserve_up_to(chain_.bytes());  // A cuckoo table grows with repeated keys.
@@ -313,13 +314,34 @@ void LocalFilter::do_upkeep() {
     replies_.expire(now());
     settle_memory();
   }
+  prepare_next_table();
   warm_memory([this] {
     std::span<char> cold;
     for (size_t place = chain_.generations().size(); place-- > 0 && cold.empty();) {
       cold = chain_.table(place).take_cold_memory(chain_.generations()[place].keys);
     }
-    return cold;
+    return cold.empty() ? spare_.take_cold() : cold;
   });
+}
+
+/// Holds spare memory while adds come at a pace that will soon call for another table.
+void LocalFilter::prepare_next_table() {
+  constexpr uint64_t kUpkeepsAhead = 10;
+  std::shared_lock reading(lock_);
+  const uint64_t keys = chain_.generations().back().keys;
+  const uint64_t before = std::exchange(keys_at_upkeep_, keys);
+  const uint64_t pace = keys >= before ? keys - before : keys;
+  const Policy soon(settings_, now() + kUpkeepsAhead * kSecond);
+  const uint64_t wanted =
+      pace == 0 ? 0 : soon.next_table_bytes(chain_.generations(), pace * kUpkeepsAhead);
+  if (wanted != 0) spare_kept_until_ = now() + kMinute;
+  const bool will_do =
+      wanted != 0 ? wanted <= spare_.bytes() : spare_.bytes() == 0 || now() < spare_kept_until_;
+  reading.unlock();
+  if (will_do) return;
+  SpareMemory other(environment_.memory, wanted);  // And then the old one, freed without the lock.
+  const std::lock_guard lock(lock_);
+  std::swap(spare_, other);
 }
 
 void LocalFilter::merge_with(const LocalFilter& target) {

@@ -4,6 +4,7 @@
 #include "engine/filter.h"
 #include "engine/observer.h"
 #include "engine/reply_memory.h"
+#include "engine/spare_memory.h"
 
 namespace bloomgauge {
 
@@ -45,6 +46,7 @@ class LocalFilter final : public Filter {
                    const Answers& answers);
   Chain::Addition add_hashes(LazyHashes& lazy, const Ticket& ticket, Judgement& judgement);
   void settle_memory();
+  void prepare_next_table();
 
   // local_filter_records.cpp
   Pieces save(Writer& out) const override;
@@ -59,6 +61,10 @@ class LocalFilter final : public Filter {
   Observer observer_;
   FpMeter meter_;
   ReplyMemory replies_;
+  SpareMemory spare_{environment_.memory};
+  // Upkeep's own.
+  Millis spare_kept_until_ = 0;
+  uint64_t keys_at_upkeep_ = 0;
   /// Time has changed the list since the last record, so the next one must carry it.
   bool list_unrecorded_ = false;
   // Copies of what the chain says, for before the lock is taken.

@@ -288,6 +288,18 @@ Generations Policy::after_time(Generations list, bool adding) const {
   return list;
 }
 
+uint64_t Policy::next_table_bytes(Generations list, uint64_t keys) const {
+  const uint64_t newest_id = list.back().id;
+  if (is_due(list, true)) {
+    list = after_time(std::move(list), true);
+  } else if (settings_.makes_room() && room(list).new_keys < keys) {
+    list.back().keys = list.back().capacity;
+    list.back().fp_rate = list.back().fp_limit;
+    list = after_full(std::move(list));
+  }
+  return list.back().id != newest_id ? list.back().shape.bytes() * 17 / 16 : 0;
+}
+
 Generations Policy::after_manual_rotate(Generations list) const {
   if (settings_.when_full == WhenFull::Grow) {
     throw Error(Fault::Conflict,

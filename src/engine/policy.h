@@ -68,6 +68,8 @@ class Policy {
   bool is_due(const Generations& list, bool adding) const;
   Generations after_time(Generations list, bool adding) const;
 
+  /// The size of the table that `keys` more, added by now, would call for, or zero. It errs high.
+  uint64_t next_table_bytes(Generations list, uint64_t keys) const;
   Generations after_manual_rotate(Generations list) const;
   /// Fits the list to these settings, which were `before`, and keeps every key.
   Generations after_change(Generations list, const Settings& before) const;

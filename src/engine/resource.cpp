@@ -117,7 +117,7 @@ void Resource::record(const Writer& operations) {
 void Resource::warm_memory(const std::function<std::span<char>()>& take) const {
   using std::chrono::steady_clock;
   constexpr std::chrono::milliseconds kLongest{500};
-  for (const auto end = steady_clock::now() + kLongest; steady_clock::now() < end;) {
+  for (const auto end = steady_clock::now() + kLongest; steady_clock::now() < end && !replaced_;) {
     std::shared_lock lock(lock_);
     const std::span<char> cold = take();
     lock.unlock();

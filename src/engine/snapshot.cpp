@@ -1,27 +1,33 @@
 #include "engine/snapshot.h"
 
+#include "base/units.h"
+
 namespace bloomgauge {
 
-Snapshot::Snapshot(Resource& resource, Sink sink) : resource_(resource), sink_(std::move(sink)) {
+Snapshot::Snapshot(Resource& resource, const Sink& sink, const Sink& piece_sink)
+    : resource_(resource), sink_(sink), piece_sink_(piece_sink ? piece_sink : sink) {
+  // The first record holds the shadows, so its pages are faulted in before writes must wait.
+  if (piece_sink) piece_.extend(std::min(resource_.memory_bytes() / 16, 12 * kMiB));
+  piece_.clear();
   const std::shared_lock lock(resource_.lock_);
   piece_.put(Op::Define);
   resource_.settings_.write(piece_);
   pieces_ = resource_.save(piece_);
   piece_.put(Op::Tallies);
   resource_.write_tallies(piece_);
-  sink_(piece_.bytes());
+  piece_sink_(piece_.bytes());
   const std::lock_guard list_lock(resource_.snapshots_mutex_);
   resource_.snapshots_.push_back(this);
   resource_.has_snapshots_ = true;
 }
 
 bool Snapshot::step() {
+  piece_.clear(kMiB);
   const std::shared_lock lock(resource_.lock_);
   throw_if_failed();
-  piece_.clear();
   const bool more = pieces_(piece_);
   if (!more) piece_.put(Op::Complete);
-  if (piece_.size() != 0) sink_(piece_.bytes());
+  if (piece_.size() != 0) piece_sink_(piece_.bytes());
   return more;
 }
 

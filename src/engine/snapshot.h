@@ -18,8 +18,9 @@ class Snapshot {
   /// Called from any thread that writes, but from one at a time.
   using Sink = std::function<void(std::string_view record)>;
 
-  /// `resource` must outlive it.
-  Snapshot(Resource& resource, Sink sink);
+  /// `resource` must outlive it. Any `piece_sink` takes the snapshot's own records in place of
+  /// `sink`. Each stays valid until the next step, so it can be written out once the lock is free.
+  Snapshot(Resource& resource, const Sink& sink, const Sink& piece_sink = {});
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot() { detach(); }
@@ -39,6 +40,7 @@ class Snapshot {
 
   Resource& resource_;
   Sink sink_;
+  Sink piece_sink_;
   Resource::Pieces pieces_;
   Writer piece_;
   std::exception_ptr failure_;

@@ -10,9 +10,9 @@ constexpr uint32_t kMostCopies = std::numeric_limits<uint32_t>::max();
 
 }  // namespace
 
-CuckooTable::CuckooTable(const Shape& shape)
+CuckooTable::CuckooTable(const Shape& shape, Pages pages)
     : Table(shape),
-      pages_(shape.bytes()),
+      pages_(std::move(pages)),
       segments_(shape.segments()),
       segment_bytes_(shape.bytes() / shape.segments()),
       segment_buckets_(shape.cells / kBucketSlots / shape.segments()),

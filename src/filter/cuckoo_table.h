@@ -15,7 +15,7 @@ namespace bloomgauge {
 /// a key. Both buckets lie in one segment, which lets a segment be saved on its own.
 class CuckooTable final : public Table {
  public:
-  explicit CuckooTable(const Shape& shape);
+  CuckooTable(const Shape& shape, Pages pages);
 
   void find(Hashes keys, Marks marks, uint8_t mark) const override;
   Inserted insert(Hashes keys, Marks marks, std::span<Receipt> receipts, Limit limit) override;

@@ -8,7 +8,7 @@ namespace bloomgauge {
 /// A set of whole 128-bit hashes. Two keys are confused only if XXH3-128 collides on them.
 class ExactTable final : public Table {
  public:
-  explicit ExactTable(const Shape& shape) : Table(shape) { set_.reserve(shape.cells); }
+  ExactTable(const Shape& shape, Pages pages) : Table(shape), set_(std::move(pages)) {}
 
   void find(Hashes keys, Marks marks, uint8_t mark) const override;
   Inserted insert(Hashes keys, Marks marks, std::span<Receipt> receipts, Limit limit) override;

@@ -32,6 +32,9 @@ class FlatTable {
     return (bytes / sizeof(Slot) - 1) * 4 / 5;
   }
 
+  FlatTable() = default;
+  explicit FlatTable(Pages pages) : pages_(std::move(pages)) {}
+
   size_t size() const { return size_; }
   size_t bytes() const { return pages_.size(); }
   const Pages& pages() const { return pages_; }
@@ -80,12 +83,25 @@ class FlatTable {
   }
 
   void reserve(size_t count) {
-    if (bytes_for(count) > bytes()) rebuild(bytes_for(count), [](const Slot&) { return true; });
+    if (bytes_for(count) <= bytes()) return;
+    FlatTable larger{Pages(bytes_for(count))};
+    for_each([&](const Slot& slot) { larger.insert(slot); });
+    *this = std::move(larger);
   }
 
   template <class Keep>
   void keep_if(Keep keep) {
-    if (size_ != 0) rebuild(bytes(), keep);
+    if (size_ == 0) return;
+    // Going round from an empty slot, each one that is put back lands where it was or before.
+    size_t i = 0;
+    while (slots()[i].key != 0) ++i;
+    for (size_t left = size_; left != 0; i = next(i)) {
+      if (slots()[i].key == 0) continue;
+      const Slot slot = std::exchange(slots()[i], Slot{});
+      --left;
+      --size_;
+      if (keep(slot)) insert(slot);
+    }
   }
 
   template <class Visit>
@@ -127,16 +143,6 @@ class FlatTable {
   size_t next(size_t i) const { return i + 1 == slots().size() ? 0 : i + 1; }
   size_t distance(size_t from, size_t to) const {
     return to >= from ? to - from : to + slots().size() - from;
-  }
-
-  template <class Keep>
-  void rebuild(size_t bytes, Keep keep) {
-    FlatTable rebuilt;
-    rebuilt.pages_ = Pages(bytes);
-    for_each([&](const Slot& slot) {
-      if (keep(slot)) rebuilt.insert(slot);
-    });
-    *this = std::move(rebuilt);
   }
 
   Pages pages_;

@@ -10,18 +10,19 @@
 
 namespace bloomgauge {
 
-std::unique_ptr<Table> Table::make(const Shape& shape) {
+std::unique_ptr<Table> Table::make(const Shape& shape, Pages spare) {
+  Pages pages(shape.bytes(), std::move(spare));
   switch (shape.layout) {
     case Layout::Blocked:
-      return std::make_unique<BlockedTable>(shape);
+      return std::make_unique<BlockedTable>(shape, std::move(pages));
     case Layout::Counting:
-      return std::make_unique<CountingTable>(shape);
+      return std::make_unique<CountingTable>(shape, std::move(pages));
     case Layout::Cuckoo:
-      return std::make_unique<CuckooTable>(shape);
+      return std::make_unique<CuckooTable>(shape, std::move(pages));
     case Layout::Exact:
-      return std::make_unique<ExactTable>(shape);
+      return std::make_unique<ExactTable>(shape, std::move(pages));
     default:
-      return std::make_unique<ClassicTable>(shape);
+      return std::make_unique<ClassicTable>(shape, std::move(pages));
   }
 }
 

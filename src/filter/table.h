@@ -36,7 +36,8 @@ class Table {
  public:
   static constexpr uint64_t kSaved = std::numeric_limits<uint64_t>::max();
 
-  static std::unique_ptr<Table> make(const Shape& shape);
+  /// `spare` is memory that it may use.
+  static std::unique_ptr<Table> make(const Shape& shape, Pages spare = {});
 
   explicit Table(const Shape& shape) : shape_(shape) {}
   virtual ~Table() = default;

@@ -10,7 +10,7 @@ namespace bloomgauge {
 /// A table that is one array of 64-bit words, in which no cell depends on another.
 class WordTable : public Table {
  public:
-  explicit WordTable(const Shape& shape) : Table(shape), pages_(shape.bytes()) {}
+  WordTable(const Shape& shape, Pages pages) : Table(shape), pages_(std::move(pages)) {}
 
   uint64_t save(uint64_t cursor, Writer& out) const override;
   void load(Reader& piece) override;

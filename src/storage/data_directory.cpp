@@ -156,8 +156,7 @@ void DataDirectory::vacate(const Resource& resource, const std::function<void()>
 void DataDirectory::store(const std::shared_ptr<Resource>& resource) try {
   const std::string path = path_of(*resource);
   Draft draft(path + ".tmp");
-  for (Snapshot snapshot(*resource, draft.sink()); snapshot.step();) {
-  }
+  draft.write(*resource, false);
   draft.sync();
   vacate(*resource, [&] { draft.rename_to(path); });
   track(resource, draft.size(), draft.size());

@@ -24,15 +24,25 @@ void evict_in_steps(const File& file, const std::atomic<bool>& stop) {
   }
 }
 
-/// Returns the file's new size.
-uint64_t append_record(const File& file, uint64_t size, std::string_view record) {
+/// In steps with rests between, since the kernel's work is done on a core that requests need.
+/// Returns how far it got, which is less than a step from `end`.
+uint64_t write_back(const File& file, uint64_t at, uint64_t end) {
+  for (; at + kWriteBackStep <= end; at += kWriteBackStep) {
+    file.begin_sync(at, kWriteBackStep);
+    std::this_thread::sleep_for(kRest);
+  }
+  return at;
+}
+
+uint64_t framed_size(std::string_view record) { return format::kFrameBytes + record.size(); }
+
+void write_record(const File& file, uint64_t offset, std::string_view record) {
   // A short record goes in one system call with its frame, and a long one is not worth copying.
   std::array<char, 16 * kKiB> start;
-  const size_t framed = format::Frame(record, size).bytes().copy(start.data(), start.size());
+  const size_t framed = format::Frame(record, offset).bytes().copy(start.data(), start.size());
   const size_t copied = record.copy(&start[framed], start.size() - framed);
-  file.write_at(size, {start.data(), framed + copied});
-  file.write_at(size + framed + copied, record.substr(copied));
-  return size + format::kFrameBytes + record.size();
+  file.write_at(offset, {start.data(), framed + copied});
+  file.write_at(offset + framed + copied, record.substr(copied));
 }
 
 }  // namespace
@@ -46,8 +56,26 @@ Draft::~Draft() {
   if (!path_.empty()) unlink(path_.c_str());
 }
 
-Snapshot::Sink Draft::sink() {
-  return [this](std::string_view record) { size_ = append_record(file_, size_, record); };
+std::unique_ptr<Snapshot> Draft::write(Resource& resource, const std::atomic<bool>& stop) {
+  // A piece takes its place in the file under the resource's lock, and is written after.
+  std::string_view piece;
+  uint64_t piece_offset = 0;
+  auto snapshot = std::make_unique<Snapshot>(
+      resource,
+      [this](std::string_view record) {
+        write_record(file_, size_, record);
+        size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
+      },
+      [&](std::string_view record) {
+        piece_offset = size_.fetch_add(framed_size(piece = record));
+      });
+  uint64_t written_back = 0;
+  for (bool more = true; !stop; more = snapshot->step()) {
+    if (!piece.empty()) write_record(file_, piece_offset, std::exchange(piece, {}));
+    if (!more) return snapshot;
+    written_back = write_back(file_, written_back, size_);
+  }
+  return nullptr;
 }
 
 void Draft::sync() {
@@ -62,7 +90,11 @@ void Draft::rename_to(const std::string& path) {
 
 DataFile::DataFile(std::string path, uint64_t size, uint64_t snapshot_size,
                    DataFileContext& context)
-    : path_(std::move(path)), context_(context), size_(size), snapshot_size_(snapshot_size) {
+    : path_(std::move(path)),
+      context_(context),
+      size_(size),
+      snapshot_size_(snapshot_size),
+      written_back_(size) {
   // A journal found after a crash may still be in the system's cache alone.
   if (size == snapshot_size) synced_records_ = 1;
 }
@@ -90,7 +122,8 @@ void DataFile::append(std::string_view record) {
   if (closed_) return;
   try {
     if (unsound_) throw Error(Fault::NoRoom, "an earlier sync of {} failed", path_);
-    size_ = append_record(*open(), size_, record);
+    write_record(*open(), size_, record);
+    size_ += framed_size(record);
     ++records_;
   } catch (const Error& error) {
     ++context_.journal_failures;
@@ -116,7 +149,9 @@ void DataFile::begin_sync() {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<File> file = file_.lock();
   lock.unlock();
-  if (file) file->begin_sync();
+  if (!file) return;
+  write_back(*file, written_back_, size_);
+  file->begin_sync();
 }
 
 void DataFile::sync() try {
@@ -135,6 +170,7 @@ void DataFile::sync() try {
   // Only now, so that the header never claims more than the disk holds.
   file->write_at(0, format::header(size));
   synced_records_ = records;
+  written_back_ = size;
 } catch (const Error& error) {
   if (!unsound_.exchange(true)) {
     ++context_.sync_failures;
@@ -147,25 +183,18 @@ void DataFile::sync() try {
 void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
   std::shared_ptr<File> old_file;
   Draft draft(path_ + ".compacting.tmp");
-  Snapshot snapshot(resource, draft.sink());
-  for (uint64_t written_back = 0; snapshot.step();) {
-    if (stop) return;
-    if (draft.size() - written_back < kWriteBackStep) continue;
-    // In steps with rests between, since the kernel's work is done on a core that requests need.
-    written_back = draft.size();
-    draft.begin_sync();
-    std::this_thread::sleep_for(kRest);
-  }
+  const std::unique_ptr<Snapshot> snapshot = draft.write(resource, stop);
+  if (!snapshot) return;
   const uint64_t snapshot_size = draft.size();
   draft.sync();
   // From here no more of the old file is synced, so the new one is as durable when it takes over.
   std::unique_lock sync_lock(sync_mutex_);
   draft.sync();
-  snapshot.finish([&] {
+  snapshot->finish([&] {
     const std::lock_guard lock(mutex_);
     old_file = let_go();
     draft.rename_to(path_);
-    size_ = draft.size();
+    size_ = written_back_ = draft.size();
     snapshot_size_ = snapshot_size;
     ++records_;
     unsound_ = false;

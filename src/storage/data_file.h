@@ -20,8 +20,9 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  Snapshot::Sink sink();
-  void begin_sync() const { file_.begin_sync(); }
+  /// Writes `resource` whole, unless `stop` is set first. Its changes follow for as long as the
+  /// result lives.
+  std::unique_ptr<Snapshot> write(Resource& resource, const std::atomic<bool>& stop);
   /// Makes all that was written so far durable, and says so in the header.
   void sync();
   void rename_to(const std::string& path);
@@ -86,6 +87,7 @@ class DataFile final : public Journal {
 
   std::mutex sync_mutex_;
   std::atomic<uint64_t> synced_records_{0};
+  std::atomic<uint64_t> written_back_;
   std::atomic<bool> unsound_{false};
 };
 
