@@ -8,27 +8,33 @@
 namespace bloomgauge {
 namespace {
 
-/// A block, and a byte for each of its words, as the compiler's portable vectors.
-using Words [[gnu::vector_size(kBlockBits / 8), gnu::may_alias]] = uint64_t;
-using Bytes [[gnu::vector_size(kBlockWords)]] = uint8_t;
-
-constexpr uint64_t kOneInEachByte = 0x0101010101010101;
+/// Half a block, as the compiler's portable vector. A whole one compiles poorly without AVX-512.
+using Words [[gnu::vector_size(kBlockBits / 16), gnu::may_alias]] = uint64_t;
+/// For each half, where its words' bytes lie in a word of bytes.
+constexpr Words kFirstBytes{0, 8, 16, 24};
+constexpr Words kLastBytes{32, 40, 48, 56};
 
 struct Place {
   uint64_t* block;
   uint64_t picks;  // Byte i picks the bit in word i.
 
-  Words& words() const { return *reinterpret_cast<Words*>(block); }
-  /// 1 in byte i if the bit of word i is not set.
+  Words& first() const { return *reinterpret_cast<Words*>(block); }
+  Words& last() const { return *reinterpret_cast<Words*>(block + kBlockWords / 2); }
+
+  /// 1 in byte i if the bit of word i is not set, with `kSpread`. Without, just 1 if any is not.
+  template <bool kSpread = true>
   uint64_t missing() const {
-    const Words bits = (picks >> Words{0, 8, 16, 24, 32, 40, 48, 56}) & 63;
-    return ~std::bit_cast<uint64_t>(__builtin_convertvector(words() >> bits, Bytes)) &
-           kOneInEachByte;
+    const Words low = ~(first() >> ((picks >> kFirstBytes) & 63));
+    const Words high = ~(last() >> ((picks >> kLastBytes) & 63));
+    Words all = kSpread ? (low & 1) << kFirstBytes | (high & 1) << kLastBytes : (low | high) & 1;
+    all |= __builtin_shufflevector(all, all, 2, 3, 0, 1);
+    all |= __builtin_shufflevector(all, all, 1, 0, 3, 2);
+    return all[0];
   }
   /// Flips the bits of the words that have 1 in their byte of `which`.
   void flip(uint64_t which) const {
-    const Words shifts{0, 8, 16, 24, 32, 40, 48, 56};
-    words() ^= ((which >> shifts) & 1) << ((picks >> shifts) & 63);
+    first() ^= ((which >> kFirstBytes) & 1) << ((picks >> kFirstBytes) & 63);
+    last() ^= ((which >> kLastBytes) & 1) << ((picks >> kLastBytes) & 63);
   }
 };
 
@@ -58,7 +64,7 @@ using WordBytes = std::array<uint64_t, kRun>;
 
 void count_bits(const uint64_t* block, uint64_t& counts) {
   for (uint32_t i = 0; i < kBlockWords; ++i)
-    reinterpret_cast<volatile uint8_t*>(&counts)[i] = static_cast<uint8_t>(ones(block[i]));
+    reinterpret_cast<uint8_t*>(&counts)[i] = static_cast<uint8_t>(ones(block[i]));
 }
 
 /// The choices of eight bits that pass a block, from the count of bits in each of its words.
@@ -78,7 +84,7 @@ uint64_t passing(const uint64_t* block) {
 
 BLOOMGAUGE_PER_CPU void find_keys(Locator locate, Hashes keys, Marks marks, uint8_t mark) {
   pipeline(keys, marks, locate, kFetch, [marks, mark](size_t index, Place place) {
-    marks[index] = static_cast<uint8_t>(static_cast<int>(place.missing() == 0) * mark);
+    marks[index] = static_cast<uint8_t>((place.missing<false>() - 1) & mark);
     return true;
   });
 }
