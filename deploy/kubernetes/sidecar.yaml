@@ -64,6 +64,9 @@ spec:
             - {name: BLOOMGAUGE_METRICS_LISTEN, value: "0.0.0.0:9471"}
             - {name: BLOOMGAUGE_CONFIG, value: /etc/bloomgauge/config.json}
             - {name: BLOOMGAUGE_DATA_DIR, value: /var/lib/bloomgauge/data}
+            # With 100 MiB of overhead, these fit the limit below.
+            - {name: BLOOMGAUGE_MAX_MEMORY, value: 120MiB}
+            - {name: BLOOMGAUGE_MAX_REQUEST_MEMORY, value: 32MiB}
           ports:
             - {name: bloomgauge, containerPort: 9471}
           startupProbe:
@@ -76,7 +79,7 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 256Mi} # Filters and caches get 75% of it.
+            limits: {memory: 256Mi}
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "engine/unavailable.h"
 #include "http/json.h"
 
 namespace bloomgauge {
@@ -23,12 +25,19 @@ Json read_memo(const std::string& path) {
   }
 }
 
-/// Returns the settings that now count as applied.
-Json patch_changes(Resource& resource, const Settings& settings, const Json& applied) {
-  Json wanted = to_json(settings);
+void note_unapplied(Resource& resource, const std::string& reason) {
+  log::warning("config_not_applied", {{"filter", resource.name()}, {"reason", reason}});
+  resource.set_config_error(reason);
+}
+
+/// `applied` is null for an entry that is new to the file. Returns what now counts as applied.
+Json patch_changes(Resource& resource, const Config::Entry& entry, const Json& applied) {
+  Json wanted = to_json(entry.settings);
   Json changes = Json::object();
   for (const auto& field : wanted.items()) {
-    if (!applied.contains(field.key()) || applied[field.key()] != field.value())
+    if (applied.contains(field.key())
+            ? applied[field.key()] != field.value()
+            : std::count(entry.fields.begin(), entry.fields.end(), field.key()) != 0)
       changes[field.key()] = field.value();
   }
   try {
@@ -38,10 +47,26 @@ Json patch_changes(Resource& resource, const Settings& settings, const Json& app
     }
     return wanted;
   } catch (const Error& error) {
-    log::warning("config_not_applied", {{"filter", resource.name()}, {"reason", error.what()}});
-    resource.set_config_error(error.what());
+    note_unapplied(resource, error.what());
     return applied;
   }
+}
+
+/// Returns what now counts as applied. One that finds no room answers 503, and the others serve.
+Json create(Registry& registry, const Config::Entry& entry) try {
+  registry.create(entry.name, entry.settings, Registry::IfPresent::Await);
+  return to_json(entry.settings);
+} catch (const Error& error) {
+  if (error.fault() != Fault::NoRoom) throw;
+  const auto absent = std::make_shared<Unavailable>(
+      entry.name, entry.settings.type,
+      fmt::format("its entry in the config file could not be created: {}; then restart, or PUT it "
+                  "with ?reset=true",
+                  error.what()),
+      registry.environment());
+  note_unapplied(*absent, error.what());
+  registry.restore(absent);
+  return {};
 }
 
 }  // namespace
@@ -63,6 +88,8 @@ Config::Config(const std::string& path) {
         if (!names.insert(entry.key()).second)
           throw Error(Fault::Invalid, "a filter and a cache cannot share a name");
         entries_.push_back({entry.key(), settings_from(entry.value(), type)});
+        for (const auto& field : entry.value().items())
+          entries_.back().fields.push_back(field.key());
       } catch (const Error& error) {
         throw Error(Fault::Invalid, "{}: {} {}: {}", path, name_of(type), quote(entry.key()),
                     error.what());
@@ -77,17 +104,13 @@ void Config::apply(Registry& registry, const std::string& memo_path) const {
   for (const Entry& entry : entries_) {
     const auto existing = registry.find_any(entry.name);
     if (existing && existing->type() != entry.settings.type) {
-      const std::string reason =
-          fmt::format("the file makes it a {}; delete this {} first", name_of(entry.settings.type),
-                      name_of(existing->type()));
-      log::warning("config_not_applied", {{"filter", entry.name}, {"reason", reason}});
-      existing->set_config_error(reason);
-    } else if (existing) {
-      memo[entry.name] =
-          patch_changes(*existing, entry.settings, before.value(entry.name, Json::object()));
+      note_unapplied(*existing,
+                     fmt::format("the file makes it a {}; delete this {} first",
+                                 name_of(entry.settings.type), name_of(existing->type())));
     } else {
-      registry.create(entry.name, entry.settings, Registry::IfPresent::Await);
-      memo[entry.name] = to_json(entry.settings);
+      memo[entry.name] = existing
+                             ? patch_changes(*existing, entry, before.value(entry.name, Json()))
+                             : create(registry, entry);
     }
   }
   try {

@@ -13,6 +13,7 @@ class Config {
   struct Entry {
     std::string name;
     Settings settings;
+    std::vector<std::string> fields;  ///< Those that the file spells out.
   };
 
   /// Throws an Error that names the file, the entry and the field.
@@ -22,7 +23,8 @@ class Config {
 
   /// Creates what is missing. For what exists, patches the fields that changed since the file was
   /// last applied, which `memo_path` remembers unless it is empty; so a restart never undoes an
-  /// operator's own change. An entry that cannot be patched is logged and shown in its status.
+  /// operator's own change. The first time, those are the fields that the entry spells out. An
+  /// entry that cannot be patched, or finds no room, is logged and shown in its status.
   void apply(Registry& registry, const std::string& memo_path) const;
 
  private:

@@ -19,12 +19,22 @@ CLI::Option* with_variable(CLI::Option* option) {
   return option->envname("BLOOMGAUGE_" + name);
 }
 
+/// They come of an unset shell variable. Taken for absent, one would turn off the token or TLS.
+void refuse_empty_values(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (std::count(option->results().begin(), option->results().end(), "") != 0)
+      throw Error(Fault::Invalid, "{}: it is empty", option->get_name());
+    const char* variable = std::getenv(option->get_envname().c_str());
+    if (option->empty() && variable != nullptr && *variable == '\0')
+      throw Error(Fault::Invalid, "{} is empty; give it a value, or unset it",
+                  option->get_envname());
+  }
+}
+
 void add_serve(CLI::App& app, ServeOptions& options) {
   CLI::App& command = *app.add_subcommand("serve", "Serve filters and caches (the default)");
   const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
-    // As from an unset shell variable. Taken for absent, it would turn off the token or TLS.
-    const auto given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
-    return with_variable(command.add_option(name, value, help))->type_name(type)->check(given);
+    return with_variable(command.add_option(name, value, help))->type_name(type);
   };
   const auto flag = [&](const char* name, bool& value, const char* help) {
     return with_variable(command.add_flag(name, value, help));
@@ -70,7 +80,10 @@ void add_serve(CLI::App& app, ServeOptions& options) {
          "PEM authorities for rediss:// (default the system's)");
   option("--redis-timeout", options.redis.timeout, "DURATION",
          "How long a server may stay silent (default 5s)");
-  command.callback([&] { serve(options); });
+  command.callback([&] {
+    refuse_empty_values(command);
+    serve(options);
+  });
 }
 
 void add_client_options(CLI::App& command, ClientOptions& options) {
@@ -157,6 +170,13 @@ int run(std::vector<std::string> arguments) {
   const std::string first = arguments.empty() ? "--" : arguments.front();
   if (first.starts_with('-') && first != "--version" && first != "--help" && first != "-h") {
     arguments.insert(arguments.begin(), "serve");
+  }
+  if (!first.starts_with('-') &&
+      app.get_subcommands([&](const CLI::App* known) { return known->check_name(first); })
+          .empty()) {
+    throw Error(
+        Fault::Invalid,
+        "the command must be serve, status, load, plan, inspect or check-config; see --help");
   }
   try {
     std::reverse(arguments.begin(), arguments.end());  // As CLI11 takes them.

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "cli/config.h"
 #include "cli/machine.h"
@@ -18,14 +19,21 @@ namespace {
 constexpr Millis kDrainFor = 3500;
 
 uint64_t size_or(const std::string& text, std::string_view flag, uint64_t otherwise) {
-  return text.empty() ? otherwise : parse_size(text, flag);
+  if (text.empty()) return otherwise;
+  const uint64_t size = parse_size(text, flag);
+  if (size < 64 * kKiB)
+    throw Error(Fault::Invalid,
+                "{} must be at least 64KiB, and {} is {}; give its unit, as in 512MiB", flag,
+                quote(text), format_size(size));
+  return size;
 }
 
 /// Enough for the largest batches, as far as that fits beside the filters.
 uint64_t default_request_memory(uint64_t max_memory) {
+  constexpr uint64_t kOverhead = 100 * kMiB;
   const uint64_t beside = machine::memory() - std::min(machine::memory(), max_memory);
-  return std::max(32 * kMiB,
-                  std::min(std::clamp(max_memory / 6, 512 * kMiB, 4 * kGiB), beside / 3 * 2));
+  const uint64_t spare = beside - std::min(beside, std::max(kOverhead, beside / 3));
+  return std::max(32 * kMiB, std::min(std::clamp(max_memory / 6, 512 * kMiB, 4 * kGiB), spare));
 }
 
 /// How the process's descriptors are shared out.
@@ -108,6 +116,10 @@ void serve(const ServeOptions& options) {
   const sigset_t stop_signals = block_stop_signals();
   const Descriptors descriptors(options);
   Budget memory(size_or(options.max_memory, "--max-memory", machine::memory() / 4 * 3));
+  if (memory.limit() > machine::memory()) {
+    log::warning("max_memory_too_high",
+                 {{"max_memory_bytes", memory.limit()}, {"system_bytes", machine::memory()}});
+  }
   Budget request_memory(size_or(options.max_request_memory, "--max-request-memory",
                                 default_request_memory(memory.limit())));
   const uint64_t skip_log_size =

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -46,6 +47,35 @@ def test_an_entry_that_cannot_be_applied_keeps_serving_and_says_so(start, config
         assert "kind" in seen.status()["advice"] and server.events("config_not_applied")
     write(config, when_full="saturate")
     assert server.restart() and seen.status()["health"] == "ok"
+
+
+def test_a_new_entry_leaves_alone_the_settings_that_it_does_not_name(start, config):
+    config.write_text("{}")
+    server = start("--config", config)
+    cache = server.cache("c", capacity=5, ttl="1h")
+    write(config)
+    server.restart()
+    assert cache.status()["settings"].items() >= {"capacity": 10, "ttl": "1h"}.items()
+
+
+def test_an_entry_without_room_answers_503_and_the_others_serve(start, config):
+    server = start("--config", write(config, capacity=1e9), "--max-memory", "64MiB")
+    server.get("/v1/filters/f/keys/a").refused(503, "config file", "--max-memory")
+    assert server.cache("c").commands("GET a") == ["BLOOM_MISS"]
+    write(config)
+    assert server.restart().filter("f").add("a") == [False]
+
+
+@pytest.mark.parametrize("arguments, variables, words", [
+    ([], {"BLOOMGAUGE_TOKEN_FILE": ""}, "BLOOMGAUGE_TOKEN_FILE is empty"),
+    (["--token-file", ""], {}, "--token-file: it is empty"),
+    (["--max-memory", "512"], {}, "give its unit"),
+    (["stauts"], {}, "serve, status, load"),
+])
+def test_a_slip_on_the_command_line_is_refused(arguments, variables, words, tmp_path):
+    variables = os.environ | {"BLOOMGAUGE_LISTEN": "127.0.0.1:0"} | variables
+    result = run_cli(*arguments, env=variables, cwd=tmp_path)
+    assert result.returncode == 1 and words in result.stderr
 
 
 def test_a_bad_file_is_named_before_anything_starts(config, tmp_path):
