@@ -63,7 +63,7 @@ groups:
 
       # A cache is left to the saturation and stale alerts, which tell the two causes apart.
       - alert: BloomgaugeEstimatedFpOverTarget
-        expr: bloomgauge_estimated_fp_ratio > bloomgauge_target_fp_ratio unless bloomgauge_cache_entries
+        expr: bloomgauge_estimated_fp_ratio > bloomgauge_target_fp_ratio unless bloomgauge_cache_hits
         for: 1m
         labels: {severity: critical}
         annotations:

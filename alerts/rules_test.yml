@@ -130,6 +130,7 @@ tests:
       - {series: 'bloomgauge_filter_info{instance="a",filter="c",when_full="saturate"}', values: 1x60}
       - {series: 'bloomgauge_capacity{instance="a",filter="c"}', values: 100x60}
       - {series: 'bloomgauge_cache_entries{instance="a",filter="c"}', values: 30x60}
+      - {series: 'bloomgauge_cache_hits{instance="a",filter="c"}', values: 0x60}
       - {series: 'bloomgauge_items{instance="a",filter="c"}', values: 70x19 300x19 30x20}
       - {series: 'bloomgauge_saturation_ratio{instance="a",filter="c"}', values: 0.7x19 3x19 0.3x20}
       - {series: 'bloomgauge_target_fp_ratio{instance="a",filter="c"}', values: 0.01x60}
@@ -149,6 +150,16 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="BloomgaugeCacheStale",severity="warning",instance="a",filter="c"}'}
       - {eval_time: 40m, expr: *firing}
+
+  - name: a shared cache, which has no count of entries, does not page for its rate
+    interval: 1m
+    input_series:
+      - {series: 'bloomgauge_cache_hits{instance="a",filter="c"}', values: 0x20}
+      - {series: 'bloomgauge_target_fp_ratio{instance="a",filter="c"}', values: 0.01x20}
+      - {series: 'bloomgauge_estimated_fp_ratio{instance="a",filter="c"}', values: 0.02x20}
+      - *up
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
 
   - name: a cache that is full of live keys pages
     interval: 1m
