@@ -1,5 +1,6 @@
 """Runs the real binary on a real socket, and talks to it as a client would."""
 
+import atexit
 import http.client
 import json
 import os
@@ -39,9 +40,12 @@ def wait_until(condition, what, seconds=30, pause=0.01):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays bound, so that the system gives it to no one else. A server can still listen."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
 
 
 def run_cli(*arguments, **options):
@@ -224,6 +228,7 @@ class Named:
         return self.server.get(self.path).ok().json
 
     def metric(self, name, **labels):
+        self.server.get(self.path)  # A scrape that finds it locked shows the last status read.
         return self.server.metrics().get(name, filter=self.name, **labels)
 
     def post(self, action, body=None, **options):

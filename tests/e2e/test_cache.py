@@ -1,5 +1,5 @@
 import base64
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -173,13 +173,14 @@ def test_an_entrys_own_ttl_overrides_the_caches(server):
 def test_gets_and_puts_go_on_while_it_rebuilds_and_grows(server):
     cache = server.cache("c", capacity=50_000)
     cache.commands(*(f"PUT_CACHE old{i} {i}" for i in range(40_000)))
-    rebuilds = threading.Thread(target=lambda: [cache.post("rebuild") for _ in range(10)])
-    rebuilds.start()
-    for start in range(0, 40_000, 200):
-        numbers = range(start, start + 200)
-        assert cache.commands(*(f"PUT_CACHE new{i} {i}" for i in numbers)) == ["OK"] * 200
-        assert cache.commands(*(f"GET old{i}" for i in numbers)) == [f"HIT {i}" for i in numbers]
-    rebuilds.join()
+    with ThreadPoolExecutor(1) as pool:
+        rebuilds = pool.submit(lambda: [cache.post("rebuild").ok() for _ in range(10)])
+        for start in range(0, 40_000, 200):
+            if start == 4000:  # Or one that was asked for could stand in for the automatic one.
+                rebuilds.result()
+            keys = range(start, start + 200)
+            assert cache.commands(*(f"PUT_CACHE new{i} {i}" for i in keys)) == ["OK"] * 200
+            assert cache.commands(*(f"GET old{i}" for i in keys)) == [f"HIT {i}" for i in keys]
     assert cache.commands(*(f"GET new{i}" for i in range(40_000))) == [
         f"HIT {i}" for i in range(40_000)
     ]

@@ -14,7 +14,7 @@ class FilterLoad:
 
     def __init__(self, server, name, **settings):
         server.put(
-            f"/v1/filters/{name}?reset=true", {"capacity": 3000, "fp_rate": 1e-9, **settings}
+            f"/v1/filters/{name}?reset=true", {"capacity": 3000, "fp_rate": 1e-12, **settings}
         ).ok()
         self.filter = server.filter(name)
         self.rotates = settings.get("when_full") == "rotate"

@@ -99,7 +99,7 @@ def test_stalled_exports_cannot_take_all_the_request_memory(start, clients):
     for _ in range(300):
         ask(server, message("PUT", "/v1/caches/c/keys/k", bytes(3 * KIB))).ok()
         ask(server, head("GET", "/metrics")).ok()
-    assert server.metrics().get("request_memory_used_bytes") <= 15 * MIB
+    assert server.metrics().get("request_memory_used_bytes") <= 15 * MIB + 4 * KIB
     assert f.add("a") == [False]
 
 

@@ -127,6 +127,7 @@ def test_the_worst_come_first_with_their_history_and_skips(server, page):
     target_y, estimated_y = (float(re.findall(r"L[\d.]+ ([\d.]+)", line)[-1]) for line in lines)
     assert estimated_y < target_y
 
+    wait_until(lambda: any("y-near/skips" in url for url in page.requested()), "its skips")
     assert all(url.startswith(server.url) for url in page.requested())
     searches = [url for url in page.requested() if "/skips" in url]
     assert {url.split("/")[-2] for url in searches} == {"z-over", "y-near"}

@@ -275,7 +275,7 @@ def storage(start, runbook, timeline):
     assert "bloomgauge_storage_failing_files 1" in runbook.run(1, server)
     limit_file_size(server, resource.RLIM_INFINITY)
     orders.post("add", numbered("key", 5000, 10_000)).ok()
-    timeline.expect(server, 1)
+    timeline.expect(server, 11)
 
 
 @drill("SkipLogDropping")

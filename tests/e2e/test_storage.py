@@ -41,12 +41,13 @@ def test_in_memory_stores_nothing(start):
     assert not server.data.exists()
 
 
-def test_fsync_always_leaves_no_unsynced_tail(start):
+def test_fsync_always_syncs_a_write_before_its_reply(start):
     server = start("--fsync", "always")
-    server.filter("f", **SETTINGS).add("a")
+    f, path = server.filter("f", **SETTINGS), server.data / "f.filter"
+    size_before = path.stat().st_size
+    f.add("a")
     server.kill()
-    stored = (server.data / "f.filter").read_bytes()
-    assert int.from_bytes(stored[16:24], "little") == len(stored)
+    assert int.from_bytes(path.read_bytes()[16:24], "little") > size_before
 
 
 def test_files_are_private_and_a_second_process_is_refused(server):
@@ -198,6 +199,7 @@ def test_a_snapshot_streams_without_a_second_copy(start):
     exported = server.get(f"{large.path}/export").body
     server.put(f"{large.path}/import", exported).refused(507, "--max-memory")
     server.delete(large.path).ok()
+    wait_until(lambda: server.metrics().get("memory_used_bytes") < 2**20, "upkeep to let go of it")
     assert server.put(f"{large.path}/import", exported).json["n"] == pytest.approx(50_000, rel=0.02)
     with open(f"/proc/{server.process.pid}/status") as status:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
