@@ -15,7 +15,7 @@ class SpareMemory {
   /// Empty if the table is too small to gain by it, or if it would leave the budget tight.
   SpareMemory(Budget& budget, uint64_t bytes) : reservation_(budget) {
     constexpr uint64_t kLeast = 8 * kMiB;
-    if (bytes >= kLeast && reservation_.try_grow(bytes, bytes + budget.limit() / 8))
+    if (bytes >= kLeast && reservation_.try_grow(bytes, bytes + budget.limit() / 4))
       pages_ = Pages(bytes);
   }
 

@@ -300,6 +300,36 @@ TEST(Filter, WhatCouldNeverFitIsRefusedWithoutMakingItUnhealthy) {
   EXPECT_EQ(assess(filter->status()).health, Health::Ok);
 }
 
+TEST(Filter, OneBatchCanGrowItFromBlocksIntoTheClassicLayout) {
+  Rig rig(Rig::Storage::Disk);
+  const auto filter = rig.filter({.capacity = 140'000, .fp_rate = 4e-4});
+  ASSERT_EQ(filter->status().k, kBlockWords);
+  const Strings keys = numbered("key", 0, 150'000);
+  add(*filter, keys);
+  ASSERT_GT(filter->status().k, kBlockWords);
+  EXPECT_EQ(count_seen(check(*filter, keys)), keys.size());
+  rig.restart();
+  EXPECT_EQ(count_seen(check(*rig.filter(), keys)), keys.size());
+}
+
+TEST(Filter, MemoryForTheNextTableIsHeldOnlyWhileAddsHeadForIt) {
+  Rig rig;
+  const auto filter = rig.filter({.capacity = 500'000, .fp_rate = 0.01, .kind = Kind::Exact});
+  const auto spare_after_adding = [&](uint64_t start, uint64_t count) {
+    add(*filter, numbered("key", start, count));
+    filter->maintain();
+    return rig.memory.used() - filter->memory_bytes();
+  };
+  EXPECT_LT(spare_after_adding(0, 1000), kMiB);
+  EXPECT_GT(spare_after_adding(1000, 100'000), 16 * kMiB);
+  rig.clock.advance(2 * kMinute);
+  EXPECT_LT(spare_after_adding(0, 0), kMiB);
+  EXPECT_GT(spare_after_adding(101'000, 399'000), 16 * kMiB);
+  EXPECT_LT(spare_after_adding(500'000, 1000), kMiB);
+  EXPECT_EQ(filter->status().generations, 2U);
+  EXPECT_EQ(count_seen(check(*filter, numbered("key", 499'000, 4000))), 2000U);
+}
+
 TEST(IdempotencyKey, ARepeatedRemoveTakesOutOneCopy) {
   Rig rig(Rig::Storage::Disk);
   const Strings keys{"a"};

@@ -61,6 +61,17 @@ TEST_P(EveryLayout, StopsBeforeTheKeyThatWouldPassItsLimit) {
   EXPECT_GT(table_->fp_rate(), 0.001);
 }
 
+TEST_P(EveryLayout, MarkedKeysArePassedOver) {
+  for (size_t i = 0; i < kKeys; i += 2) marks_[i] = 7;
+  table_->insert(keys_, marks_, receipts_, {});
+  for (size_t i = 0; i < kKeys; i += 2)
+    EXPECT_TRUE(marks_[i] == 7 && table_->may_contain(keys_[i + 1]));
+  EXPECT_LT(count_present(*table_, keys_), kKeys / 2 + 50);
+  const double rate = table_->fp_rate();
+  table_->recount();
+  EXPECT_EQ(table_->fp_rate(), rate);
+}
+
 TEST_P(EveryLayout, UndoLeavesNoTrace) {
   const std::vector<Hash> earlier = random_hashes(kKeys, 200);
   table_->insert_all(earlier);
@@ -157,6 +168,20 @@ TEST(Sizing, IsTheInverseOfTheRate) {
         EXPECT_FALSE(keys >= 1000 && holds(shape, keys + keys / 10, rate)) << keys << " " << rate;
       }
     }
+  }
+}
+
+TEST(FlatTable, ThinningKeepsTheChosenSlotsFindable) {
+  struct Slot {
+    uint64_t key;
+  };
+  for (uint64_t count = 0; count < 300; ++count) {
+    FlatTable<Slot> table;
+    table.reserve(count);
+    for (uint64_t key = 1; key <= count; ++key) table.insert({key});
+    table.keep_if([](Slot slot) { return slot.key % 4 != 0; });
+    ASSERT_EQ(table.size(), count - count / 4);
+    for (uint64_t key = 1; key <= count; ++key) ASSERT_EQ(table.find(key) != nullptr, key % 4 != 0);
   }
 }
 
