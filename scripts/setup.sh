@@ -11,12 +11,15 @@ build_packages=(
   libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 deb_packages=(dpkg-dev file) # CPack finds the package's dependencies with these.
-test_packages=(
-  libgtest-dev libbenchmark-dev
-  python3-pytest python3-pytest-xdist python3-yaml
-  jq openssl redis-tools systemd wamerican-insane
-  chromium chromium-driver python3-selenium python3-jsonschema openapi-specification
+bench_packages=(
+  libgtest-dev libbenchmark-dev python3 openssl redis-tools wamerican-insane
   libb64-0d libevent-dev libhiredis-dev libjansson4 # For Webdis, by names that every release has.
+)
+test_packages=(
+  "${bench_packages[@]}"
+  python3-pytest python3-pytest-xdist python3-yaml
+  jq systemd
+  chromium chromium-driver python3-selenium python3-jsonschema openapi-specification
 )
 
 as_root() {
@@ -80,19 +83,26 @@ install_from_conda_forge() {
     --override-channels --channel conda-forge "${missing[@]}" >&2
 }
 
+set_up_bench() {
+  install_packages "${build_packages[@]}" "${bench_packages[@]}"
+  unpack_servers webdis
+  # Debian's server is this program under another name.
+  mkdir -p "$tools/bin"
+  ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
+}
+
 set_up_tests() {
-  install_packages "${build_packages[@]}" "${deb_packages[@]}" "${test_packages[@]}"
+  set_up_bench
+  install_packages "${deb_packages[@]}" "${test_packages[@]}"
   install_from_conda_forge docker-compose kvrocks kubernetes-helm
-  unpack_servers prometheus prometheus-alertmanager webdis
+  unpack_servers prometheus prometheus-alertmanager
   unpack_servers promtool # Part of prometheus until Debian 13.
   # Debian's Alertmanager starts only with its templates in this one place.
   local templates=/usr/share/prometheus/alertmanager
   if [ -d "$tools$templates" ] && [ ! -e "$templates/default.tmpl" ]; then
+    echo "Copying Alertmanager's templates to $templates" >&2
     as_root install -D -m 644 -t "$templates" "$tools$templates"/*.tmpl
   fi
-  # Debian's server is this program under another name.
-  mkdir -p "$tools/bin"
-  ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
 }
 
 # build PRESET [TARGET...]

@@ -90,7 +90,7 @@ def print_row(bench: Bench, name: str, row: Row) -> bool:
     try:
         results = row(bench)
         dropped = bench.take_drops()
-    except (Failure, OSError) as error:
+    except (Failure, OSError, subprocess.CalledProcessError) as error:
         print(report.failure_line(name), flush=True)
         print(f"{name}: {error}", file=sys.stderr)
         bench.close()
