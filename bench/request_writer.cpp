@@ -35,14 +35,15 @@ RequestWriter::RequestWriter(Form form, std::string_view stems, bool numbered)
   if (key_at == std::string::npos) throw Error(Fault::Invalid, "the item has no {}", kKey);
   if (stems.empty()) throw Error(Fault::Invalid, "there are no stems on the standard input");
   closing_ = form_.item.substr(key_at + kKey.size()) + form_.separator;
-  for_each_line(stems, [&](std::string_view stem) {
+  while (!stems.empty()) {
+    const std::string_view stem = take_line(stems);
     std::string opening = form_.item.substr(0, key_at);
     if (const size_t at = opening.find(kSize); at != std::string::npos)
       opening.replace(at, kSize.size(), std::to_string(stem.size() + (numbered ? kNumberSize : 0)));
     openings_ += opening.append(stem);
     starts_.push_back(static_cast<uint32_t>(openings_.size()));
     longest_opening_ = std::max(longest_opening_, opening.size());
-  });
+  }
 }
 
 std::string_view RequestWriter::write(std::span<const uint64_t> keys) {

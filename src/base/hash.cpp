@@ -22,7 +22,7 @@ BLOOMGAUGE_PER_CPU void fill_both(Keys keys, uint64_t seed, Hash* hashes) {
 }
 
 BLOOMGAUGE_PER_CPU void fill_low(Keys keys, uint64_t seed, Hash* hashes) {
-  for (const std::string_view key : keys) (hashes++)->low = hash_key(key, seed).low;
+  for (const std::string_view key : keys) *hashes++ = {hash_key(key, seed).low, 0};
 }
 
 }  // namespace
@@ -34,14 +34,15 @@ std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
 }
 
 LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
-    : keys_(keys), seed_(seed), halves_(halves), hashes_(batch_vector<Hash>(keys.size())) {
-  (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.data());
+    : keys_(keys), seed_(seed), halves_(halves), hashes_(new Hash[keys.size()]) {
+  prefer_huge_pages(hashes_.get(), all().size_bytes());
+  (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.get());
 }
 
 void LazyHashes::require(Halves halves) {
   if (halves <= halves_) return;
   halves_ = halves;
-  fill_both(keys_, seed_, hashes_.data());
+  fill_both(keys_, seed_, hashes_.get());
 }
 
 uint64_t checksum(std::string_view bytes, uint64_t seed) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,8 @@ using Keys = std::span<const std::string_view>;
 
 /// A key's XXH3-128. Stored data depends on it, and on `scramble` and `reduce`: none may change.
 struct Hash {
-  uint64_t low = 0;
-  uint64_t high = 0;
+  uint64_t low;
+  uint64_t high;
 
   bool operator==(const Hash&) const = default;
 };
@@ -36,13 +37,13 @@ class LazyHashes {
   LazyHashes(Keys keys, uint64_t seed, Halves halves);
   /// Works out in place whatever of `halves` is missing.
   void require(Halves halves);
-  Hashes all() const { return hashes_; }
+  Hashes all() const { return {hashes_.get(), keys_.size()}; }
 
  private:
   Keys keys_;
   uint64_t seed_;
   Halves halves_;
-  std::vector<Hash> hashes_;
+  std::unique_ptr<Hash[]> hashes_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear it.
 };
 
 /// XXH3-64.

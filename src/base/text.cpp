@@ -36,6 +36,31 @@ uint64_t line_end_bits(const char* bytes) {
   return bits;
 }
 
+constexpr size_t kLineSearchBytes = 4096;
+using LineEnds = std::array<uint32_t, kLineSearchBytes + 4>;
+
+/// Lists where the LFs are in at most kLineSearchBytes of text, and returns their number.
+size_t find_line_ends(std::string_view text, LineEnds& ends) {
+  size_t count = 0;
+  size_t at = 0;
+  for (; at + 64 <= text.size(); at += 64) {
+    uint64_t bits = line_end_bits(text.data() + at);
+    const size_t total = count + static_cast<size_t>(std::popcount(bits));
+    // Four at a time, some of them wasted, because a loop of the true length is mispredicted.
+    for (; count < total; count += 4) {
+      for (size_t i = 0; i < 4; ++i, bits &= bits - 1) {
+        ends[count + i] = static_cast<uint32_t>(at + static_cast<size_t>(std::countr_zero(bits)));
+      }
+    }
+    count = total;
+  }
+  for (; at < text.size(); ++at) {
+    ends[count] = static_cast<uint32_t>(at);
+    count += text[at] == '\n' ? 1 : 0;
+  }
+  return count;
+}
+
 const unsigned char* unsigned_bytes(std::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.data());
 }
@@ -170,25 +195,22 @@ BLOOMGAUGE_PER_CPU size_t count_byte(std::string_view text, char byte) {
   return total + static_cast<size_t>(std::count(text.begin(), text.end(), byte));
 }
 
-BLOOMGAUGE_PER_CPU size_t find_line_ends(std::string_view text, LineEnds& ends) {
-  size_t count = 0;
-  size_t at = 0;
-  for (; at + 64 <= text.size(); at += 64) {
-    uint64_t bits = line_end_bits(text.data() + at);
-    const size_t total = count + static_cast<size_t>(std::popcount(bits));
-    // Four at a time, some of them wasted, because a loop of the true length is mispredicted.
-    for (; count < total; count += 4) {
-      for (size_t i = 0; i < 4; ++i, bits &= bits - 1) {
-        ends[count + i] = static_cast<uint16_t>(at + static_cast<size_t>(std::countr_zero(bits)));
-      }
-    }
-    count = total;
+BLOOMGAUGE_PER_CPU void split_at_line_feeds(std::string_view text,
+                                            std::span<std::string_view> pieces) {
+  LineEnds ends;
+  std::string_view* next = pieces.data();
+  const char* start = text.data();
+  for (size_t at = 0; at < text.size(); at += kLineSearchBytes) {
+    const char* const part = text.data() + at;
+    const size_t count = find_line_ends(text.substr(at, kLineSearchBytes), ends);
+    if (count == 0) continue;
+    next[0] = {start, part + ends[0]};
+    for (size_t i = 1; i < count; ++i)
+      next[i] = {part + ends[i - 1] + 1, ends[i] - ends[i - 1] - 1};
+    next += count;
+    start = part + ends[count - 1] + 1;
   }
-  for (; at < text.size(); ++at) {
-    ends[count] = static_cast<uint16_t>(at);
-    count += text[at] == '\n' ? 1 : 0;
-  }
-  return count;
+  *next = {start, text.data() + text.size()};
 }
 
 std::string_view trim(std::string_view text) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -59,26 +59,9 @@ inline std::string_view take_line(std::string_view& text) {
 
 size_t count_byte(std::string_view text, char byte);
 
-constexpr size_t kLineSearchBytes = 4096;
-using LineEnds = std::array<uint16_t, kLineSearchBytes + 4>;
-/// Lists where the LFs are in at most kLineSearchBytes of text, and returns their number.
-size_t find_line_ends(std::string_view text, LineEnds& ends);
-
-/// Calls `visit` with each line, as take_line would give them, but faster when they are short.
-template <class Visit>
-void for_each_line(std::string_view text, Visit visit) {
-  LineEnds ends;
-  size_t start = 0;
-  for (size_t at = 0; at < text.size(); at += kLineSearchBytes) {
-    const size_t count = find_line_ends(text.substr(at, kLineSearchBytes), ends);
-    for (size_t i = 0; i < count; ++i) {
-      const size_t end = at + ends[i];
-      visit(without_cr({text.data() + start, end - start}));
-      start = end + 1;
-    }
-  }
-  if (start < text.size()) visit(without_cr(text.substr(start)));
-}
+/// Fills `pieces`, which has one more place than `text` has LFs, with what lies between those. For
+/// short lines it is several times faster than `take_line`.
+void split_at_line_feeds(std::string_view text, std::span<std::string_view> pieces);
 
 /// The number that is the whole of `text`. An integer may be given a base.
 template <class Number, class... Base>

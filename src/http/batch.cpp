@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/cpu.h"
 #include "base/pages.h"
 #include "base/text.h"
 #include "http/limits.h"
@@ -29,6 +30,13 @@ bool is_json(std::string_view body, std::string_view content_type) {
   throw Error(Fault::UnsupportedEncoding,
               "Content-Type must be application/json, or text/plain for one key a line; got {}",
               quote(content_type));
+}
+
+BLOOMGAUGE_PER_CPU bool are_within_limits(Keys keys) {
+  static_assert(std::has_single_bit(limits::kKey));
+  size_t bits = 0;
+  for (const std::string_view key : keys) bits |= key.size() - 1;
+  return bits < limits::kKey;
 }
 
 }  // namespace
@@ -73,21 +81,22 @@ KeyBatch::KeyBatch(std::string_view body, std::string_view content_type, Allowan
   }
 }
 
-[[gnu::flatten]] void KeyBatch::read_lines(std::string_view text, Allowance& memory) {
+void KeyBatch::read_lines(std::string_view text, Allowance& memory) {
   const size_t lines = count_byte(text, '\n') + 1;
   memory.charge(lines * kBytesPerKey);
   keys_ = batch_vector<std::string_view>(lines);
-  std::string_view* const keys = keys_.data();
-  uint32_t count = 0;  // Of another type than a view's size, so that it can stay in a register.
-  for_each_line(text, [&](std::string_view line) {
-    if (line.size() - 1 < limits::kKey) [[likely]] {
-      keys[count++] = line;
-    } else if (line.empty()) {
-      blank_lines_.push_back(uint32_t{count});
+  split_at_line_feeds(text, keys_);
+  if (keys_.back().empty()) keys_.pop_back();
+  if (text.find('\r') == std::string_view::npos && are_within_limits(keys_)) return;
+  size_t count = 0;
+  for (const std::string_view line : keys_) {
+    if (without_cr(line).empty()) {
+      blank_lines_.push_back(static_cast<uint32_t>(count));
     } else {
-      require_key(line, "line", count + blank_lines_.size() + 1);
+      keys_[count++] = without_cr(line);
+      require_key(without_cr(line), "line", count + blank_lines_.size());
     }
-  });
+  }
   keys_.resize(count);
 }
 

@@ -201,14 +201,14 @@ std::string run_commands(Registry& registry, const std::string& name, std::strin
     lines_run += run.size();
     run.clear();
   };
-  for_each_line(script, [&](std::string_view line) {
-    const Command command = parse_command(line);
+  while (!script.empty()) {
+    const Command command = parse_command(take_line(script));
     const bool batches = command.verb == Verb::PutCache || command.verb == Verb::Get ||
                          command.verb == Verb::Invalidate;
     if (!run.empty() && (!batches || command.verb != run.front().verb || run.size() == kLongestRun))
       finish_run();
     run.push_back(command);
-  });
+  }
   finish_run();
   return runner.take_output();
 }

@@ -44,16 +44,17 @@ TEST(Quote, GivesOneShortLineOfUtf8) {
   EXPECT_LT(text.size(), 200U);
 }
 
-TEST(Lines, AreSplitAsTakeLineWouldAtEveryLength) {
+TEST(Lines, AreSplitAsTakeUntilWouldAtAnyLength) {
   uint64_t dice = 1;
-  for (size_t size = 0; size < 700; ++size) {
+  for (size_t size = 0; size < 20000; size += 1 + size / 300) {
     std::string text;
     while (text.size() < size)
       text += "\n\rabcdefgh"[reduce(dice = scramble(dice + kGoldenRatio), size % 9 + 2)];
     std::vector<std::string_view> expected;
-    for (std::string_view rest = text; !rest.empty();) expected.push_back(take_line(rest));
-    std::vector<std::string_view> lines;
-    for_each_line(text, [&](std::string_view line) { lines.push_back(line); });
+    for (std::string_view rest = text; !rest.empty();) expected.push_back(take_until(rest, '\n'));
+    if (text.empty() || text.back() == '\n') expected.emplace_back();
+    std::vector<std::string_view> lines(expected.size());
+    split_at_line_feeds(text, lines);
     ASSERT_EQ(lines, expected);
     ASSERT_EQ(count_byte(text, '\n'),
               static_cast<size_t>(std::count(text.begin(), text.end(), '\n')));
