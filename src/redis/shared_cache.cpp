@@ -8,6 +8,8 @@ namespace bloomgauge::redis {
 namespace {
 
 constexpr size_t kKeysAtOnce = 1024;
+/// Values are charged only as they are received, so few bytes of them are fetched at a time.
+constexpr uint64_t kValueBytesAtOnce = kMiB;
 
 /// Calls `work` with each part of `all` that goes in one round trip.
 template <class Item, class Work>
@@ -89,51 +91,74 @@ std::vector<uint8_t> SharedCache::pass_filter(Keys keys, const Definition& defin
   return passed;
 }
 
-/// Zero for a key that is not asked for. A lone value needs no measuring.
-std::vector<uint64_t> SharedCache::value_sizes(Keys keys, std::span<const uint8_t> passed) {
-  std::vector<uint64_t> sizes(keys.size());
-  if (std::count(passed.begin(), passed.end(), 1) < 2) return sizes;
+/// What a bounded read shows of a value.
+struct SharedCache::Glimpse {
+  bool needs_get = false;
+  uint64_t size = 0;  ///< Zero if it may be absent.
+  Reply value;
+};
+
+/// Fetches the short values, and measures the long ones. A lone value needs neither.
+std::vector<SharedCache::Glimpse> SharedCache::glimpse(Keys keys, std::span<const uint8_t> passed) {
+  constexpr size_t kLong = kValueBytesAtOnce / kKeysAtOnce;
+  std::vector<Glimpse> glimpses(keys.size());
+  std::vector<Glimpse*> asked;
   std::vector<Command> commands;
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (passed[i] != 0) commands.push_back(Command::reading({"STRLEN", value_key(keys[i])}));
+    if (passed[i] == 0) continue;
+    asked.emplace_back(&glimpses[i])->needs_get = true;
+    commands.push_back(
+        Command::reading({"GETRANGE", value_key(keys[i]), "0", std::to_string(kLong - 1)}));
   }
-  const std::vector<Reply> lengths = store().client().run(commands);
-  auto length = lengths.begin();
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (passed[i] != 0) sizes[i] = static_cast<uint64_t>((length++)->integer);
+  if (asked.size() < 2) return glimpses;
+  std::vector<Reply> starts = store().client().run(commands);
+  std::vector<Glimpse*> long_ones;
+  std::vector<Command> lengths;
+  for (size_t i = 0; i < asked.size(); ++i) {
+    if (starts[i].text.size() == kLong) {
+      long_ones.push_back(asked[i]);
+      lengths.push_back(Command::reading({"STRLEN", commands[i].words[1]}));
+    } else if (!starts[i].text.empty()) {
+      *asked[i] = {.value = std::move(starts[i])};
+    }
   }
-  return sizes;
+  const std::vector<Reply> sizes = store().client().run(lengths);
+  for (size_t i = 0; i < sizes.size(); ++i) long_ones[i]->size = sizes[i].number();
+  return glimpses;
 }
 
-void SharedCache::get(Keys keys, const Receiver& receive) {
-  // Values are charged only as they are received, so few bytes of them are fetched at a time.
-  constexpr uint64_t kValueBytesAtOnce = uint64_t{1} << 20;
-  const std::vector<uint8_t> passed = pass_filter(keys, ready());
-  CacheStats batch;
-  std::vector<uint64_t> sizes;
+void SharedCache::get_some(Keys keys, std::span<const uint8_t> passed, const Receiver& receive,
+                           CacheStats& stats) {
+  const std::vector<Glimpse> glimpses = glimpse(keys, passed);
   for (size_t next = 0; next < keys.size();) {
-    const size_t first = next - next % kKeysAtOnce;
-    const size_t count = std::min(kKeysAtOnce, keys.size() - first);
-    if (next == first)
-      sizes = value_sizes(keys.subspan(first, count), std::span(passed).subspan(first, count));
     std::vector<Command> commands;
     size_t end = next;
-    for (uint64_t bytes = 0; end < first + count && bytes < kValueBytesAtOnce; ++end) {
-      if (passed[end] != 0) commands.push_back(Command::reading({"GET", value_key(keys[end])}));
-      bytes += sizes[end - first];
+    for (uint64_t bytes = 0; end < keys.size() && bytes < kValueBytesAtOnce; ++end) {
+      if (glimpses[end].needs_get)
+        commands.push_back(Command::reading({"GET", value_key(keys[end])}));
+      bytes += glimpses[end].size;
     }
     const std::vector<Reply> values = store().client().run(commands);
-    for (auto value = values.begin(); next < end; ++next) {
+    for (auto fetched = values.begin(); next < end; ++next) {
+      const Reply& value = glimpses[next].needs_get ? *fetched++ : glimpses[next].value;
       if (passed[next] == 0) {
-        ++batch.bloom_misses;
+        ++stats.bloom_misses;
         receive(Outcome::BloomMiss, {});
       } else {
-        ++(value->is_nil() ? batch.misses : batch.hits);
-        receive(value->is_nil() ? Outcome::MissBloomFp : Outcome::Hit, value->text);
-        ++value;
+        ++(value.is_nil() ? stats.misses : stats.hits);
+        receive(value.is_nil() ? Outcome::MissBloomFp : Outcome::Hit, value.text);
       }
     }
   }
+}
+
+void SharedCache::get(Keys keys, const Receiver& receive) {
+  const std::vector<uint8_t> passed = pass_filter(keys, ready());
+  CacheStats batch;
+  in_parts(keys, [&](Keys part) {
+    get_some(part, std::span(passed).subspan(part.data() - keys.data(), part.size()), receive,
+             batch);
+  });
   count_lookups(batch);
 }
 

@@ -55,7 +55,10 @@ class SharedCache final : public Shared<Cache> {
   PutLog log_of(uint64_t incarnation) const { return {store().client(), name(), incarnation}; }
   std::string value_key(std::string_view key) const;
   std::vector<uint8_t> pass_filter(Keys keys, const Definition& definition);
-  std::vector<uint64_t> value_sizes(Keys keys, std::span<const uint8_t> passed);
+  struct Glimpse;
+  std::vector<Glimpse> glimpse(Keys keys, std::span<const uint8_t> passed);
+  void get_some(Keys keys, std::span<const uint8_t> passed, const Receiver& receive,
+                CacheStats& stats);
   void log_puts(Keys keys, Definition definition);
   void put_some(std::span<const Put> puts);
   uint64_t erase(Keys keys);

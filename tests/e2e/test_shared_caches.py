@@ -44,6 +44,19 @@ def test_it_answers_as_a_local_cache_does(start, redis):
     assert shared.status()["source"] == redis.source
 
 
+def test_a_batch_gets_values_of_any_size_whole(start, redis):
+    server = start("--store", redis.url)
+    sizes = [600_000, 0, 1, 1023, 1024, 1025, 600_000, 7, 600_000, 5]
+    entries = [{"key": f"k{i}", "value": str(i) * size} for i, size in enumerate(sizes)]
+    keys = {"keys": ["absent", *(entry["key"] for entry in entries)] * 2}
+    replies = []
+    for cache in (server.cache("shared", **SETTINGS), server.cache("local", capacity=1000)):
+        cache.post("put", {"entries": entries}).ok()
+        cache.commands("INVALIDATE k7")
+        replies.append([r.get("value") for r in cache.post("get", keys).ok().json["results"]])
+    assert replies[0] == replies[1] and replies[0][1:4] == ["0" * 600_000, "", "2"]
+
+
 def test_absent_keys_cost_the_store_no_command(start, redis):
     a, b = pair(start, redis, fp_rate=1e-9)
     put_all(a, named("key", 500))
