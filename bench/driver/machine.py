@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,10 +36,18 @@ class Machine:
             os.sched_setaffinity(0, {self.client_core})
 
 
+_held_ports: deque[socket.socket] = deque()
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """It stays bound for a while, so that no one else is given it. A server can still listen."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _held_ports.append(holder)
+    if len(_held_ports) > 100:
+        _held_ports.popleft().close()
+    return int(holder.getsockname()[1])
 
 
 def wait_until(condition: Callable[[], bool], what: str, pause: float = 0.001) -> None:

@@ -28,8 +28,14 @@ def _load(server: Bloomgauge, data: Dataset, writes: Traffic | None = None) -> L
                 BATCH_CONNECTIONS)
 
 
-def _stall_until(bench: Bench, data: Dataset, adds: Traffic, counter: str,
-                 rise: int = 1) -> list[Result]:
+def _stall(bench: Bench, run: Callable[[], float], detail: str = "") -> Result:
+    """From the longest wait of each run."""
+    waits = [run() for _ in range(bench.rounds)]
+    return Result(milliseconds(statistics.median(waits)), most=LONGEST_STALL_MS,
+                  detail=f"{detail}worst run {milliseconds(max(waits))}")
+
+
+def _wait_until_risen(bench: Bench, data: Dataset, adds: Traffic, counter: str, rise: int) -> float:
     """Adds until the counter has risen and a little longer, since new memory is slow at first."""
     server = bench.filled(Bloomgauge, data)
     before = server.counter(counter)
@@ -38,25 +44,24 @@ def _stall_until(bench: Bench, data: Dataset, adds: Traffic, counter: str,
         wait_until(lambda: server.counter(counter) >= before + rise, f"{counter} to rise", 0.05)
         time.sleep(bench.seconds)
 
-    outcome = _load(server, data, adds).run_during(wait)
-    if not adds.random:
-        bench.discard(Bloomgauge)
-    return [Result(milliseconds(outcome.longest_wait), most=LONGEST_STALL_MS)]
+    return _load(server, data, adds).run_during(wait).longest_wait
 
 
 def stall_while_adding(bench: Bench, data: Data, counter: str) -> list[Result]:
     """Adds that begin long before it is full can be seen coming, and a sudden burst cannot."""
-    full = data(bench)
-
-    def stall(held: Dataset, detail: str) -> Result:
+    def run(held: Dataset) -> float:
         server = bench.filled(Bloomgauge, held)
+        bench.count_drops(server)
         server.kill()  # So that it knows nothing of the adds that filled it.
         server.start()
-        return replace(_stall_until(bench, held, new_keys(held.added, 10**9), counter)[0],
-                       detail=detail)
+        wait = _wait_until_risen(bench, held, new_keys(held.added, 10**9), counter, 1)
+        bench.discard(Bloomgauge)
+        return wait
 
+    full = data(bench)
     quarter = replace(full, added=bench.size(full.added / bench.scale / 4))
-    return [stall(full, "full and idle at first"), stall(quarter, "a quarter full at first")]
+    return [_stall(bench, partial(run, full), "full at first; "),
+            _stall(bench, partial(run, quarter), "a quarter full at first; ")]
 
 
 def snapshot_stall(bench: Bench, data: Data) -> list[Result]:
@@ -64,7 +69,7 @@ def snapshot_stall(bench: Bench, data: Data) -> list[Result]:
     end under the load, one also began under it."""
     held = data(bench)
     repeats = Traffic(0, held.added, random=True, yes_share=0)
-    return _stall_until(bench, held, repeats, "snapshots", rise=2)
+    return [_stall(bench, partial(_wait_until_risen, bench, held, repeats, "snapshots", 2))]
 
 
 def rebuild_stall(bench: Bench, data: Data) -> list[Result]:
@@ -74,11 +79,16 @@ def rebuild_stall(bench: Bench, data: Data) -> list[Result]:
     reads, writes = (replace(_load(server, held, traffic), connections=1)
                      for traffic in (None, lookups(held)))
     rebuild = partial(server.request, "POST", f"{forms.path_of(held)}/rebuild")
-    waits: list[float] = []
-    waits.append(reads.run_during(
-        lambda: waits.append(writes.run_during(rebuild).longest_wait)).longest_wait)
+
+    def run() -> float:
+        waits: list[float] = []
+        waits.append(reads.run_during(
+            lambda: waits.append(writes.run_during(rebuild).longest_wait)).longest_wait)
+        return max(waits)
+
+    result = _stall(bench, run)
     bench.discard(Bloomgauge)
-    return [Result(milliseconds(max(waits)), most=LONGEST_STALL_MS)]
+    return [result]
 
 
 def first_batch(bench: Bench, data: Data) -> list[Result]:
