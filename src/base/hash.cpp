@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/cpu.h"
-#include "base/pages.h"
+#include "base/huge_pages.h"
 
 namespace bloomgauge {
 

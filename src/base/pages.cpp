@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 #include <new>
 
+#include "base/huge_pages.h"
 #include "base/units.h"
 
 namespace bloomgauge {
@@ -54,11 +54,6 @@ void warm(std::span<char> memory) {
   constexpr int kCollapse = 25;
   for (const int advice : {MADV_HUGEPAGE, kPopulateWrite, kCollapse})
     madvise(memory.data(), memory.size(), advice);
-}
-
-void prefer_huge_pages(void* memory, size_t size) {
-  if (std::align(kHugePage, kHugePage, memory, size) != nullptr)
-    madvise(memory, size - size % kHugePage, MADV_HUGEPAGE);
 }
 
 Pages::~Pages() {

@@ -3,11 +3,8 @@
 #include <cstddef>
 #include <span>
 #include <utility>
-#include <vector>
 
 namespace bloomgauge {
-
-constexpr size_t kHugePage = size_t{2} << 20;
 
 /// Zeroed memory, aligned to a cache line. A large one costs nothing until it is touched, and goes
 /// straight back to the system.
@@ -47,19 +44,5 @@ class Pages {
 /// up to a few milliseconds but changes no byte, so it needs no lock, and does no harm if the Pages
 /// has gone meanwhile.
 void warm(std::span<char> memory);
-
-/// For memory that is about to be filled. The system then clears it a huge page at a time, which
-/// costs a fraction of a fault for each small one.
-void prefer_huge_pages(void* memory, size_t size);
-
-/// `count` new items, in huge pages if they fill any.
-template <class Item>
-std::vector<Item> batch_vector(size_t count) {
-  std::vector<Item> items;
-  items.reserve(count);
-  prefer_huge_pages(items.data(), count * sizeof(Item));
-  items.resize(count);
-  return items;
-}
 
 }  // namespace bloomgauge

@@ -32,13 +32,15 @@ void note_unapplied(Resource& resource, const std::string& reason) {
 
 /// `applied` is null for an entry that is new to the file. Returns what now counts as applied.
 Json patch_changes(Resource& resource, const Config::Entry& entry, const Json& applied) {
-  Json wanted = to_json(entry.settings);
+  Json wanted = Json::object();
   Json changes = Json::object();
-  for (const auto& field : wanted.items()) {
-    if (applied.contains(field.key())
-            ? applied[field.key()] != field.value()
-            : std::count(entry.fields.begin(), entry.fields.end(), field.key()) != 0)
-      changes[field.key()] = field.value();
+  const Json all = to_json(entry.settings);
+  for (const auto& field : all.items()) {
+    const bool was_applied = applied.contains(field.key());
+    if (!was_applied && std::count(entry.fields.begin(), entry.fields.end(), field.key()) == 0)
+      continue;
+    wanted[field.key()] = field.value();
+    if (!was_applied || applied[field.key()] != field.value()) changes[field.key()] = field.value();
   }
   try {
     if (!changes.empty()) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "base/huge_pages.h"
 #include "filter/word_table.h"
 
 namespace bloomgauge {

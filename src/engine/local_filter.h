@@ -16,37 +16,40 @@ class LocalFilter final : public Filter {
   Answers check(const Batch& batch) override;
   Answers add(const Batch& batch) override;
   Answers remove(const Batch& batch) override;
+
+  // local_filter_list.cpp
+  void create() override;
   Rotation rotate(std::optional<uint64_t> capacity) override;
   void patch(const SettingsEdit& edit) override;
-
   /// Takes in the keys and settings of `target`, which it is about to replace. No one else may
   /// know of this filter yet, and writes to `target` must be held off.
   void merge_with(const LocalFilter& target);
-
-  void create() override;
 
   // local_filter_records.cpp
   void replay(Op op, Reader& in) override;
   void finish_loading() override;
 
  private:
-  void describe(Status& status) const override;
-  void do_upkeep() override;
+  using Ticket = std::optional<ReplyMemory::Ticket>;
 
+  void describe(Status& status) const override;
+  Answers check_part(const Batch& batch);
+  std::optional<Answers> recall_or_make_room(const Ticket& ticket, size_t keys);
+  void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,
+                   const Answers& answers);
+  Chain::Addition add_hashes(LazyHashes& lazy, const Ticket& ticket, Judgement& judgement);
+
+  // local_filter_list.cpp
+  void do_upkeep() override;
   Policy policy(const Settings& settings) const;
+  Pages spare_for(const Chain& chain, const Generations& next);
   Chain relisted(const Chain& chain, Generations next);
   void change(const Settings& settings, Generations next, std::string_view reason);
   void follow_list();
   void adopt_list(const Generations& before, std::string_view reason);
   void pass_time(bool adding);
-  Answers check_part(const Batch& batch);
-  using Ticket = std::optional<ReplyMemory::Ticket>;
-  std::optional<Answers> recall_or_make_room(const Ticket& ticket, size_t keys);
-  void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,
-                   const Answers& answers);
-  Chain::Addition add_hashes(LazyHashes& lazy, const Ticket& ticket, Judgement& judgement);
-  void settle_memory();
   void prepare_next_table();
+  void settle_memory();
 
   // local_filter_records.cpp
   Pieces save(Writer& out) const override;
@@ -62,9 +65,7 @@ class LocalFilter final : public Filter {
   FpMeter meter_;
   ReplyMemory replies_;
   SpareMemory spare_{environment_.memory};
-  // Upkeep's own.
-  Millis spare_kept_until_ = 0;
-  uint64_t keys_at_upkeep_ = 0;
+  Generation newest_at_upkeep_;
   /// Time has changed the list since the last record, so the next one must carry it.
   bool list_unrecorded_ = false;
   // Copies of what the chain says, for before the lock is taken.

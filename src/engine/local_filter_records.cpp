@@ -158,7 +158,7 @@ void LocalFilter::finish_loading() {
   chain_.refresh();
   follow_list();
   pass_time(false);
-  keys_at_upkeep_ = chain_.generations().back().keys;
+  newest_at_upkeep_ = chain_.generations().back();
 }
 
 }  // namespace bloomgauge

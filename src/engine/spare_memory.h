@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/budget.h"
+#include "base/clock.h"
 #include "base/pages.h"
-#include "base/units.h"
 
 namespace bloomgauge {
 
@@ -10,26 +10,24 @@ namespace bloomgauge {
 /// Otherwise each key of the first batches would wait for a page of its own.
 class SpareMemory {
  public:
+  /// How far ahead a table is foreseen, and how long its memory outlasts the adds.
+  static constexpr Millis kAhead = 10 * kSecond;
+
   explicit SpareMemory(Budget& budget) : reservation_(budget) {}
 
-  /// Empty if the table is too small to gain by it, or if it would leave the budget tight.
-  SpareMemory(Budget& budget, uint64_t bytes) : reservation_(budget) {
-    constexpr uint64_t kLeast = 8 * kMiB;
-    if (bytes >= kLeast && reservation_.try_grow(bytes, bytes + budget.limit() / 4))
-      pages_ = Pages(bytes);
-  }
+  /// Holds `bytes`, unless that is too small to gain by or would leave the budget tight. Returns
+  /// what it no longer holds, to be freed without a lock.
+  [[nodiscard]] Pages want(uint64_t bytes, Millis now);
+  /// For the table, whose owner is charged for it from here on.
+  Pages take();
 
   uint64_t bytes() const { return pages_.size(); }
   std::span<char> take_cold() const { return pages_.take_cold(); }
-  /// For the table, whose owner is charged for it from here on.
-  Pages take() {
-    reservation_.settle(0);
-    return std::move(pages_);
-  }
 
  private:
   Reservation reservation_;
   Pages pages_;
+  Millis wanted_at_ = 0;
 };
 
 }  // namespace bloomgauge

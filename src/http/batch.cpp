@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/cpu.h"
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "base/text.h"
 #include "http/limits.h"
 #include "http/service.h"

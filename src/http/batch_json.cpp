@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "base/text.h"
 #include "http/batch.h"
 #include "http/limits.h"
@@ -110,7 +110,7 @@ simdjson::dom::array only_array(element root, std::string_view& field,
   using namespace simdjson;
   thread_local ondemand::parser kept;
   ondemand::parser own;
-  ondemand::parser& parser = text.size() <= kSmall ? kept : own;
+  ondemand::parser& parser = text.size() <= kSmall / 4 ? kept : own;
   ondemand::document document;
   ondemand::object object;
   if (parser.iterate(text.data(), text.size(), text.size() + kBodyPadding).get(document) !=
@@ -173,14 +173,14 @@ bool KeyBatch::read_plain_json(std::string_view text, Allowance& memory) {
   const size_t strings = count_byte(text, '"') / 2;
   if (strings < 2 || text.find('\\') != std::string_view::npos) return false;
   const uint64_t charged = memory.charged();
-  memory.charge(strings * kBytesPerKey);
-  const uint64_t for_keys = memory.charged();
-  if (text.size() > kSmall) memory.charge(text.size() * kIndexBytes);
-  keys_ = batch_vector<std::string_view>(strings - 1);
-  const bool is_plain = view_plain_keys(text, keys_);
-  if (!is_plain) keys_ = std::vector<std::string_view>();
-  memory.return_to(is_plain ? for_keys : charged);
-  return is_plain;
+  memory.charge(text.size() * kIndexBytes + strings * sizeof(std::string_view));
+  auto keys = batch_vector<std::string_view>(strings - 1);
+  const bool is_plain = view_plain_keys(text, keys);
+  memory.return_to(charged);
+  if (!is_plain) return false;
+  memory.charge(keys.size() * kBytesPerKey);
+  keys_ = std::move(keys);
+  return true;
 }
 
 void KeyBatch::read_json(std::string_view text, Allowance& memory) {

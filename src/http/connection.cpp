@@ -1,8 +1,8 @@
 #include "http/connection.h"
 
 #include "base/blocking.h"
+#include "base/huge_pages.h"
 #include "base/log.h"
-#include "base/pages.h"
 #include "http/limits.h"
 #include "http/protocol.h"
 
@@ -41,12 +41,16 @@ struct Connection::Exchange {
   }
 
   void append(std::string_view data) {
-    // Only a client that has sent a huge page's worth may have one held ahead of its bytes.
-    if (body.size() < kHugePage && body.size() + data.size() >= kHugePage &&
-        head.content_length > 2 * kHugePage) {
-      memory.charge_arriving(kHugePage);
+    const uint64_t size = body.size() + data.size();
+    require_size(size);
+    // A client that has sent a huge page's worth has the next ones charged and held ahead.
+    const auto held = [&](uint64_t bytes) {
+      if (head.is_chunked) return 2 * bytes;  // A buffer of unknown size is copied as it grows.
+      return bytes < kHugePage ? bytes : std::min(head.content_length, bytes + kHugePage);
+    };
+    if (!came_whole) memory.charge_arriving(held(size) - held(body.size()));
+    if (!head.is_chunked && body.size() < kHugePage && size >= kHugePage)
       prefer_huge_pages(body.data(), body.capacity());
-    }
     append_padded(body, data);
   }
 
@@ -202,10 +206,6 @@ void Connection::receive_body(std::string_view& bytes) {
     if (exchange.intake.upload) {
       exchange.intake.upload->feed(data);
     } else {
-      exchange.require_size(exchange.body.size() + data.size());
-      // A buffer of unknown size is copied as it grows.
-      if (!exchange.came_whole)
-        exchange.memory.charge_arriving(data.size() * (exchange.head.is_chunked ? 2 : 1));
       exchange.append(data);
     }
   }

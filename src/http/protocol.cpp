@@ -102,7 +102,7 @@ class Responder final : public Base {
     if constexpr (requires { this->process_request(stream, true, closed, prepare); }) {
       this->process_request(stream, true, closed, prepare);
     } else {  // From 0.18.
-      this->process_request(stream, "", 0, "", 0, true, closed, prepare);
+      this->process_request(stream, "\n", 0, "\n", 0, true, closed, prepare);
     }
   }
 };

@@ -156,7 +156,7 @@ void DataDirectory::vacate(const Resource& resource, const std::function<void()>
 void DataDirectory::store(const std::shared_ptr<Resource>& resource) try {
   const std::string path = path_of(*resource);
   Draft draft(path + ".tmp");
-  draft.write(*resource, false);
+  draft.write(*resource, [] { return true; });
   draft.sync();
   vacate(*resource, [&] { draft.rename_to(path); });
   track(resource, draft.size(), draft.size());

@@ -56,27 +56,24 @@ Draft::~Draft() {
   if (!path_.empty()) unlink(path_.c_str());
 }
 
-std::unique_ptr<Snapshot> Draft::write(Resource& resource, const std::atomic<bool>& stop) {
-  // A piece takes its place in the file under the resource's lock, and is written after.
-  std::string_view piece;
-  uint64_t piece_offset = 0;
-  auto snapshot = std::make_unique<Snapshot>(
-      resource,
-      [this](std::string_view record) {
-        write_record(file_, size_, record);
-        size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
-      },
-      [&](std::string_view record) {
-        piece_offset = size_.fetch_add(framed_size(piece = record));
-      });
-  uint64_t written_back = 0;
-  for (bool more = true; !stop; more = snapshot->step()) {
-    if (!piece.empty()) write_record(file_, piece_offset, std::exchange(piece, {}));
+std::unique_ptr<Snapshot> Draft::write(Resource& resource, const std::function<bool()>& goes_on) {
+  const auto write_now = [this](std::string_view record) {
+    write_record(file_, size_, record);
+    size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
+  };
+  const auto write_later = [this](std::string_view record) {
+    piece_ = record;
+    piece_offset_ = size_.fetch_add(framed_size(record));
+  };
+  auto snapshot = std::make_unique<Snapshot>(resource, write_now, write_later);
+  for (bool more = true;; more = snapshot->step()) {
+    if (!piece_.empty()) write_record(file_, piece_offset_, std::exchange(piece_, {}));
     if (!more) return snapshot;
-    written_back = write_back(file_, written_back, size_);
+    if (!goes_on()) return nullptr;
   }
-  return nullptr;
 }
+
+void Draft::write_back_gently() { written_back_ = write_back(file_, written_back_, size_); }
 
 void Draft::sync() {
   file_.write_at(0, format::header(size_));
@@ -183,7 +180,10 @@ void DataFile::sync() try {
 void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
   std::shared_ptr<File> old_file;
   Draft draft(path_ + ".compacting.tmp");
-  const std::unique_ptr<Snapshot> snapshot = draft.write(resource, stop);
+  const std::unique_ptr<Snapshot> snapshot = draft.write(resource, [&] {
+    draft.write_back_gently();
+    return !stop;
+  });
   if (!snapshot) return;
   const uint64_t snapshot_size = draft.size();
   draft.sync();

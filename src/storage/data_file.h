@@ -20,9 +20,11 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  /// Writes `resource` whole, unless `stop` is set first. Its changes follow for as long as the
-  /// result lives.
-  std::unique_ptr<Snapshot> write(Resource& resource, const std::atomic<bool>& stop);
+  /// Writes `resource` whole, asking `goes_on` after each piece. Its changes then follow for as
+  /// long as the result lives, which is null if it was told to stop.
+  std::unique_ptr<Snapshot> write(Resource& resource, const std::function<bool()>& goes_on);
+  /// Starts the disk on what has been written, at a pace that leaves time for requests.
+  void write_back_gently();
   /// Makes all that was written so far durable, and says so in the header.
   void sync();
   void rename_to(const std::string& path);
@@ -33,6 +35,10 @@ class Draft {
   std::string path_;
   File file_;
   std::atomic<uint64_t> size_;
+  uint64_t written_back_ = 0;
+  // A piece takes its place in the file under the resource's lock, and is written after.
+  std::string_view piece_;
+  uint64_t piece_offset_ = 0;
 };
 
 /// What all the data files of a directory share.

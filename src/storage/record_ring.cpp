@@ -166,7 +166,11 @@ void RecordRing::evict_finished() const {
   constexpr size_t kTurns = 3;
   for (size_t i = segments_.size() - std::min(kTurns, segments_.size()); i < segments_.size();
        ++i) {
-    File(path_of(segments_[i].number), O_RDONLY | O_CREAT).evict();
+    try {
+      File(path_of(segments_[i].number), O_RDONLY).evict();
+    } catch (const Error&) {
+      // Someone has removed it, which is no reason to drop new records.
+    }
   }
 }
 

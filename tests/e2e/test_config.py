@@ -56,6 +56,9 @@ def test_a_new_entry_leaves_alone_the_settings_that_it_does_not_name(start, conf
     write(config)
     server.restart()
     assert cache.status()["settings"].items() >= {"capacity": 10, "ttl": "1h"}.items()
+    config.write_text('{"caches": {"c": {"capacity": 10, "ttl": null}}}')
+    server.restart()
+    assert cache.status()["settings"]["ttl"] is None
 
 
 def test_an_entry_without_room_answers_503_and_the_others_serve(start, config):

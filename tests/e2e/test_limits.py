@@ -153,6 +153,14 @@ def test_other_encodings_are_refused(server):
         server.post(ADD, body, headers={"Content-Encoding": "gzip"}).refused(400, "gzip")
 
 
+def test_json_without_escapes_needs_no_more_memory_than_with_them(start):
+    server = start("--in-memory", "--max-request-memory", "8MiB")
+    f = server.filter("f", capacity=1000, fp_rate=0.01)
+    keys = [f"{i:036}" for i in range(28_000)]
+    for last in ("plain", "\t"):
+        assert len(f.post("check", {"keys": [*keys, last]}).ok().json["seen"]) == 28_001
+
+
 @pytest.mark.heavy
 def test_an_import_streams_past_the_body_limit(start):
     server = start("--in-memory", "--max-memory", "256MiB", "--max-request-memory", "32MiB")

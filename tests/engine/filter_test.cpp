@@ -322,12 +322,30 @@ TEST(Filter, MemoryForTheNextTableIsHeldOnlyWhileAddsHeadForIt) {
   };
   EXPECT_LT(spare_after_adding(0, 1000), kMiB);
   EXPECT_GT(spare_after_adding(1000, 100'000), 16 * kMiB);
-  rig.clock.advance(2 * kMinute);
+  rig.clock.advance(kMinute);
+  filter->remove({views_of({"key0"})});
   EXPECT_LT(spare_after_adding(0, 0), kMiB);
   EXPECT_GT(spare_after_adding(101'000, 399'000), 16 * kMiB);
   EXPECT_LT(spare_after_adding(500'000, 1000), kMiB);
   EXPECT_EQ(filter->status().generations, 2U);
   EXPECT_EQ(count_seen(check(*filter, numbered("key", 499'000, 4000))), 2000U);
+}
+
+TEST(Filter, MemoryForTheNextTableGivesWayToWhatIsAskedFor) {
+  for (const bool patches : {true, false}) {
+    Rig rig(Rig::Storage::None, 72 * kMiB);
+    const auto filter = rig.filter({.capacity = 400'000, .fp_rate = 0.01, .kind = Kind::Exact});
+    add(*filter, numbered("key", 0, 45'000));
+    filter->maintain();
+    ASSERT_LT(rig.memory.available(), 50 * kMiB);
+    if (patches) {
+      filter->patch([](Settings& s) { s.capacity = 2'800'000; });
+    } else {
+      rig.cache({.capacity = 20'000'000, .fp_rate = 0.01});
+      filter->maintain();
+      EXPECT_GT(rig.memory.available(), 32 * kMiB);
+    }
+  }
 }
 
 TEST(IdempotencyKey, ARepeatedRemoveTakesOutOneCopy) {
