@@ -1,5 +1,7 @@
 #include "http/connection.h"
 
+#include <array>
+
 #include "base/blocking.h"
 #include "base/huge_pages.h"
 #include "base/log.h"
@@ -15,6 +17,7 @@ constexpr uint64_t kLargestQuickBody = 256 * kKiB;
 constexpr uint64_t kMostUnsent = 64 * kKiB;
 constexpr uint64_t kShortReply = 16 * kKiB;
 constexpr uint64_t kKeptBuffer = 512;
+constexpr uint64_t kShortRequest = kKeptBuffer - kBodyPadding;
 /// After a refusal, the rest of the request is read and dropped for this long. Closing on unread
 /// bytes would reset the connection, and the client might never see the reason.
 constexpr Millis kDiscardFor = 2 * kSecond;
@@ -79,7 +82,7 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
     exchange_.reset();
     deadline_ = now + limits::kPause;
   }
-  for (bool has_read = std::exchange(awaits_turn_, false);;) {
+  for (bool has_read = std::exchange(has_read_, false);;) {
     if (stream_ && output_.empty()) pull_stream();
     if (!send()) return Need::Nothing;
     if (needs_worker_) return Need::Worker;
@@ -98,8 +101,9 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
       return wait_for_input();
     } else if (!receive(scratch)) {
       return Need::Nothing;
-    } else if (!needs_worker_ && !output_.empty() && output_.size() <= kShortReply) {
-      awaits_turn_ = true;
+    }
+    if (has_read && !needs_worker_ && !output_.empty() && output_.size() <= kShortReply) {
+      has_read_ = true;
       return Need::Turn;
     }
   }
@@ -108,12 +112,28 @@ Connection::Need Connection::advance(std::span<char> scratch, Millis now) try {
   return Need::Nothing;
 }
 
+void Connection::read_ahead(Millis now) {
+  if (!idle_ || !sends_short_requests_) return;
+  now_ = now;
+  std::array<char, kShortRequest> buffer;
+  const size_t count = channel_.read(buffer).value_or(0);  // An end shows on the next read too.
+  if (count == 0) return;
+  note_arrival(count);
+  append_padded(input_, {buffer.data(), count});
+  has_read_ = sends_short_requests_;  // If not, TLS may hold more that no event would announce.
+}
+
+void Connection::note_arrival(size_t bytes) {
+  sends_short_requests_ = bytes < kShortRequest;
+  if (std::exchange(idle_, false) && !is_past_limit()) deadline_ = now_ + limits::kPause;
+}
+
 bool Connection::receive(std::span<char> scratch) {
   const auto count = channel_.read(scratch);
   if (!count) return false;
   std::string_view bytes(scratch.data(), *count);
   if (discarding_ || bytes.empty()) return true;
-  if (std::exchange(idle_, false) && !is_past_limit()) deadline_ = now_ + limits::kPause;
+  note_arrival(bytes.size());
   if (input_.empty()) consume(bytes);
   if (!bytes.empty()) append_padded(input_, bytes);
   return true;

@@ -12,7 +12,7 @@
 namespace bloomgauge {
 
 /// Turns one client's bytes into requests and their replies into bytes, without ever waiting.
-/// An idle one holds no buffer. One thread uses it at a time.
+/// An idle one holds about a kilobyte at most. One thread uses it at a time.
 class Connection {
  public:
   /// What it needs before it can go on.
@@ -38,6 +38,8 @@ class Connection {
 
   /// Does what it can. `scratch` is the thread's own, and is followed by kBodyPadding bytes.
   Need advance(std::span<char> scratch, Millis now);
+  /// Takes in what has arrived, if its requests have been short. `advance` must follow.
+  void read_ahead(Millis now);
   /// Answers the request that needed a Worker. May block.
   void work();
   bool work_is_monitoring() const;
@@ -63,6 +65,7 @@ class Connection {
   bool receive(std::span<char> scratch);
   bool send();
   void pull_stream();
+  void note_arrival(size_t bytes);
   void note_progress(size_t bytes);
   Need wait_for_input();
 
@@ -79,7 +82,8 @@ class Connection {
 
   Millis now_;
   Millis deadline_;
-  bool awaits_turn_ = false;
+  bool has_read_ = false;  // Since it last waited for its client.
+  bool sends_short_requests_ = false;
   bool idle_ = true;
   bool needs_worker_ = false;
   bool closing_ = false;

@@ -68,6 +68,8 @@ void EventLoop::stop() {
   thread_.join();
 }
 
+/// Short requests are read in a row, answered in a row and sent in a row. That wakes their clients
+/// less often, and keeps the kernel's code and ours from pushing each other out of the caches.
 void EventLoop::run() {
   std::array<epoll_event, 256> events{};
   Millis next_check = 0;
@@ -75,6 +77,10 @@ void EventLoop::run() {
     const int count =
         epoll_wait(epoll_.get(), events.data(), events.size(), clients_.empty() ? -1 : 500);
     now_ = steady_now();
+    for (int i = 0; i < count && count > kWorkInHand; ++i) {
+      if (const auto* client = static_cast<Client*>(events[static_cast<size_t>(i)].data.ptr))
+        client->connection->read_ahead(now_);
+    }
     bool has_tasks = false;
     for (int i = 0; i < count; ++i) {
       if (auto* client = static_cast<Client*>(events[static_cast<size_t>(i)].data.ptr)) {
@@ -108,10 +114,9 @@ void EventLoop::run_tasks() {
   }
 }
 
-/// Sending short replies in a row wakes their clients less often, and keeps the kernel's code and
-/// ours from pushing each other out of the processor's caches.
 void EventLoop::take_turns() {
-  for (Client* client : turns_) advance(*client);
+  // NOLINTNEXTLINE(modernize-loop-convert): a client may join the end again.
+  for (size_t i = 0; i < turns_.size(); ++i) advance(*turns_[i]);
   turns_.clear();
 }
 

@@ -1,10 +1,12 @@
 """Who may do what: tokens, Host and Origin, the metrics listener, TLS and Unix sockets."""
 
 import re
+import signal
 import socket
 import ssl
 import stat
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -208,6 +210,30 @@ def test_tls(start, tmp_path):
                 wire.send(message("PUT", "/v1/caches/c/keys/k", value)).reply().ok()
                 wire.send(head("GET", "/v1/caches/c/keys/k?raw=true") * 3)
                 assert all(wire.reply().body == value for _ in range(3))
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_requests_of_every_size_that_arrive_together_are_all_answered(start, tmp_path, tls):
+    certificate, key = make_certificate(tmp_path, "server")
+    server = start("--threads", 1, *(["--tls-cert", certificate, "--tls-key", key] if tls else []))
+    context = ssl.create_default_context(cafile=certificate)
+    with ExitStack() as stack:
+        wires = {}
+        for size in (0, 1, *range(370, 400), 5000, 30_000):
+            link = server.connect()
+            wires[size] = stack.enter_context(
+                Wire(context.wrap_socket(link, server_hostname="localhost") if tls else link))
+            wires[size].send(message("PUT", "/v1/caches/c", b'{"capacity":99}')).reply().ok()
+        server.process.send_signal(signal.SIGSTOP)
+        for size, wire in wires.items():
+            path = f"/v1/caches/c/keys/{size}"
+            wire.send(message("PUT", path, b"v" * size))
+            if size % 2:
+                wire.send(head("GET", f"{path}?raw=true"))
+        server.process.send_signal(signal.SIGCONT)
+        for size, wire in wires.items():
+            wire.reply().ok()
+            assert size % 2 == 0 or wire.reply().body == b"v" * size
 
 
 def test_a_wrong_tls_file_is_named(tmp_path):
