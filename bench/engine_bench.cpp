@@ -46,17 +46,19 @@ class Bare {
  public:
   Answers check(Keys keys) {
     Answers seen(keys.size());
-    table_->find(hash_keys(keys, kDefaultSeed), seen, 1);
+    table_->find(hashes(keys).all(), seen, 1);
     return seen;
   }
   Answers add(Keys keys) {
     Answers seen(keys.size());
-    table_->insert(hash_keys(keys, kDefaultSeed), seen, receipts_, {});
+    table_->insert(hashes(keys).all(), seen, receipts_, {});
     return seen;
   }
   static uint64_t dropped() { return 0; }
 
  private:
+  LazyHashes hashes(Keys keys) const { return {keys, kDefaultSeed, table_->shape().halves_read()}; }
+
   std::unique_ptr<Table> table_ = Table::make(Policy(kSettings, 0).first().front().shape);
   std::vector<Receipt> receipts_ = std::vector<Receipt>(kBatch);
 };

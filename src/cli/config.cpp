@@ -30,7 +30,8 @@ void note_unapplied(Resource& resource, const std::string& reason) {
   resource.set_config_error(reason);
 }
 
-/// `applied` is null for an entry that is new to the file. Returns what now counts as applied.
+/// The file governs the fields that it spells out, and those in `applied`. Returns what now counts
+/// as applied.
 Json patch_changes(Resource& resource, const Config::Entry& entry, const Json& applied) {
   Json wanted = Json::object();
   Json changes = Json::object();

@@ -26,6 +26,12 @@ Guard::Size Guard::size_for(const Settings& settings, uint64_t keys) {
 Guard::Guard(uint64_t id, const Size& size)
     : id_(id), capacity_(size.capacity), table_(Table::make(size.shape)) {}
 
+bool Guard::is_nearly_full(uint64_t keys, double fp_rate) const {
+  constexpr double kShare = 0.9;
+  return static_cast<double>(keys) >= static_cast<double>(capacity_) * kShare ||
+         table_->fp_rate() >= fp_rate * kShare;
+}
+
 void Guard::note(Hashes keys) {
   const bool counts_stale = !can_remove(table_->shape().kind());
   if (counts_stale) held_.add(keys);

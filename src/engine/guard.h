@@ -12,9 +12,6 @@ namespace bloomgauge {
 /// The filter in front of a cache's values, from one rebuild to the next.
 class Guard {
  public:
-  /// The share of its capacity, or of the target, at which a growing cache starts to rebuild.
-  static constexpr double kRebuildFrom = 0.9;
-
   struct Size {
     Shape shape;
     uint64_t capacity = 0;
@@ -29,6 +26,9 @@ class Guard {
   Size size() const { return {table_->shape(), capacity_}; }
   Table& table() const { return *table_; }
   uint64_t bytes() const { return table_->bytes() + shadow_.bytes() + held_.bytes(); }
+
+  /// Whether a growing cache should start to rebuild, with that many keys held and that target.
+  bool is_nearly_full(uint64_t keys, double fp_rate) const;
 
   /// Notes keys that have been put in the table.
   void note(Hashes keys);

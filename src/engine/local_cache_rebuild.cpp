@@ -121,9 +121,7 @@ void LocalCache::rebuild_for(uint64_t keys) {
 /// Follows a put that has succeeded, so nothing that goes wrong here may fail it.
 void LocalCache::rebuild_ahead(size_t new_keys) try {
   if (!rebuild_ && settings_.when_full == WhenFull::Grow && keys_held() > kInstantRebuild) {
-    const auto capacity = static_cast<double>(guard_->size().capacity);
-    if (static_cast<double>(keys_held()) >= capacity * Guard::kRebuildFrom ||
-        guard_->table().fp_rate() >= settings_.fp_rate * Guard::kRebuildFrom) {
+    if (guard_->is_nearly_full(keys_held(), settings_.fp_rate)) {
       const Guard::Size size = Guard::size_for(settings_, store_.size());
       if (size.shape.bytes() > environment_.memory.available()) return;
       start_rebuild(settings_, size, "its filter was nearly full");

@@ -202,12 +202,7 @@ void LocalFilter::describe(Status& status) const {
   status.distinct_keys = observer_.keys_ever();
   status.expected_wrong_skips = expected_wrong_skips();
   status.memory_bytes += meter_.bytes();
-  const Millis unforgotten = std::max<Millis>(0, now() - list.front().follows);
-  if (settings_.window != 0) {
-    status.retention = std::min(settings_.window, unforgotten);
-  } else if (list.front().follows != 0) {
-    status.retention = unforgotten;
-  }
+  status.retention = retention(settings_, list.front().follows, now());
 }
 
 }  // namespace bloomgauge

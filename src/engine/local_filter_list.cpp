@@ -8,13 +8,6 @@
 #include "engine/local_filter.h"
 
 namespace bloomgauge {
-namespace {
-
-bool lists(const Generations& list, uint64_t id) {
-  return std::any_of(list.begin(), list.end(), [id](const Generation& g) { return g.id == id; });
-}
-
-}  // namespace
 
 Policy LocalFilter::policy(const Settings& settings) const {
   return {settings, now(), environment_.memory.available() + spare_.bytes()};

@@ -96,6 +96,16 @@ Generation Generation::read(Reader& in) {
   return g;
 }
 
+bool lists(const Generations& list, uint64_t id) {
+  return std::any_of(list.begin(), list.end(), [id](const Generation& g) { return g.id == id; });
+}
+
+std::optional<Millis> retention(const Settings& settings, Millis follows, Millis now) {
+  const Millis unforgotten = std::max<Millis>(0, now - follows);
+  if (settings.window != 0) return std::min(settings.window, unforgotten);
+  return follows != 0 ? std::optional(unforgotten) : std::nullopt;
+}
+
 double combined_fp_rate(const Generations& generations) {
   double rate = 0;
   for (const Generation& generation : generations) rate += (1 - rate) * generation.fp_rate;

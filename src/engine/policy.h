@@ -36,6 +36,10 @@ constexpr size_t kMostGenerations = 120;
 /// Far more than any memory holds. Stored counts stay below it, so that sums cannot overflow.
 constexpr uint64_t kMostKeys = uint64_t{1} << 48;
 
+bool lists(const Generations& list, uint64_t id);
+/// How far back every key is still held, given the oldest generation's `follows`. Empty for a
+/// filter without a window that has dropped nothing.
+std::optional<Millis> retention(const Settings& settings, Millis follows, Millis now);
 /// The chance that an absent key reads as seen in any of them.
 double combined_fp_rate(const Generations& generations);
 /// The keys held by all but the newest, plus the newest's capacity.

@@ -58,8 +58,8 @@ constexpr auto kFetch = [](const Place& place) { prefetch_line(place.block); };
 
 uint64_t ones(uint64_t word) { return static_cast<uint64_t>(std::popcount(word)); }
 
-/// For each block of a run, a byte for each of its words.
 constexpr size_t kRun = 1024;
+/// For each key of a run, a byte for each word of its block.
 using WordBytes = std::array<uint64_t, kRun>;
 
 void count_bits(const uint64_t* block, uint64_t& counts) {
@@ -140,6 +140,7 @@ Inserted BlockedTable::insert(Hashes keys, Marks marks, std::span<Receipt> recei
     const Hashes run = keys.subspan(start, std::min(kRun, keys.size() - start));
     inserted.new_keys += insert_run({words(), shape().salt}, run, marks.subspan(start),
                                     &receipts[start], added, totals_);
+    // Runs seldom pass the limit, so the keys that did are taken back afterwards.
     size_t kept = run.size();
     while (inserted.new_keys > limit.new_keys ||
            (inserted.new_keys != 0 && totals_.passing > most_passing)) {

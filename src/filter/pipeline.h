@@ -23,8 +23,7 @@ inline size_t list_unmarked(Marks marks, size_t start, size_t end, uint32_t* ind
 /// does the work, or returns false to stop. Returns the index it stopped at, or the key count.
 template <size_t kAhead = 128, class Locate, class Fetch, class Use>
 size_t pipeline(Hashes keys, Marks marks, Locate locate, Fetch fetch, Use use) {
-  // Returns how many of `count` keys were used. Locating in the same loop gives the waits some
-  // work.
+  // Returns how many of `count` keys were used. Locating in the same loop fills the waits.
   const auto run = [&](size_t count, auto index_of) {
     std::array<decltype(locate(Hash{})), kAhead> places;
     const auto start = [&](size_t j) { fetch(places[j % kAhead] = locate(keys[index_of(j)])); };

@@ -14,10 +14,6 @@ namespace {
 
 using std::to_string;
 
-bool lists(const Generations& list, uint64_t id) {
-  return std::any_of(list.begin(), list.end(), [id](const Generation& g) { return g.id == id; });
-}
-
 uint64_t bits_in(const ShardState& state, const Generation& generation) {
   const auto found = state.bits_set.find(generation.id);
   return found != state.bits_set.end() ? found->second : 0;

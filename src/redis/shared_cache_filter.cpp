@@ -131,11 +131,8 @@ bool SharedCache::is_rebuild_due() const {
       front_->settings.fp_rate != settings_.fp_rate) {
     return true;
   }
-  const double keys = front_->keys.estimate();
-  const bool nearly_full =
-      keys > static_cast<double>(front_->guard.size().capacity) * Guard::kRebuildFrom ||
-      front_->guard.table().fp_rate() > settings_.fp_rate * Guard::kRebuildFrom;
-  return nearly_full && front_->keys.count() > front_->keys_at_first;
+  const uint64_t keys = front_->keys.count();
+  return keys > front_->keys_at_first && front_->guard.is_nearly_full(keys, settings_.fp_rate);
 }
 
 void SharedCache::rebuild_if_due() try {

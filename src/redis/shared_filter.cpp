@@ -356,12 +356,7 @@ void SharedFilter::describe_data(Status& status) const {
   status.m = cells;
   status.fill = static_cast<double>(bits_set) / static_cast<double>(std::max<uint64_t>(1, cells));
   status.distinct_keys = ever;
-  const Millis unforgotten = std::max<Millis>(0, now() - follows);
-  if (settings_.window != 0) {
-    status.retention = std::min(settings_.window, unforgotten);
-  } else if (follows != 0) {
-    status.retention = unforgotten;
-  }
+  status.retention = retention(settings_, follows, now());
 }
 
 }  // namespace bloomgauge::redis
