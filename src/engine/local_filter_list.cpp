@@ -158,12 +158,12 @@ void LocalFilter::prepare_next_table() {
   const Generation before = std::exchange(newest_at_upkeep_, newest);
   const uint64_t last_second =
       newest.keys - (newest.id == before.id ? std::min(newest.keys, before.keys) : 0);
-  if (last_second == 0 && spare_.bytes() == 0) return;
   const Policy soon(settings_, now() + SpareMemory::kAhead);
   const uint64_t bytes = last_second == 0
                              ? 0
                              : soon.next_table_bytes(chain_.generations(),
                                                      last_second * (SpareMemory::kAhead / kSecond));
+  if (bytes == 0 && spare_.bytes() == 0) return;
   reading.unlock();
   Pages unwanted;
   const std::lock_guard lock(lock_);

@@ -102,15 +102,16 @@ struct SharedCache::Glimpse {
 std::vector<SharedCache::Glimpse> SharedCache::glimpse(Keys keys, std::span<const uint8_t> passed) {
   constexpr size_t kLong = kValueBytesAtOnce / kKeysAtOnce;
   std::vector<Glimpse> glimpses(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) glimpses[i].needs_get = passed[i] != 0;
+  if (std::count(passed.begin(), passed.end(), 1) < 2) return glimpses;
+  const std::string last_byte = std::to_string(kLong - 1);
   std::vector<Glimpse*> asked;
   std::vector<Command> commands;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (passed[i] == 0) continue;
-    asked.emplace_back(&glimpses[i])->needs_get = true;
-    commands.push_back(
-        Command::reading({"GETRANGE", value_key(keys[i]), "0", std::to_string(kLong - 1)}));
+    asked.push_back(&glimpses[i]);
+    commands.push_back(Command::reading({"GETRANGE", value_key(keys[i]), "0", last_byte}));
   }
-  if (asked.size() < 2) return glimpses;
   std::vector<Reply> starts = store().client().run(commands);
   std::vector<Glimpse*> long_ones;
   std::vector<Command> lengths;
