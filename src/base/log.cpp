@@ -1,8 +1,19 @@
 #include "base/log.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
-#include <cstdio>
+#include <cerrno>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -13,6 +24,97 @@ namespace {
 
 std::atomic<Level> lowest_level{Level::Info};
 
+std::string format_line(Level level, std::string_view event, Fields fields) {
+  constexpr std::array kLevelNames{"info", "warning", "error"};
+  std::string line =
+      fmt::format(R"({{"time":"{}","level":"{}","event":"{}")", format_time(SystemClock().now()),
+                  kLevelNames.at(static_cast<size_t>(level)), event);
+  for (const Field& field : fields) line += fmt::format(R"(,"{}":{})", field.name, field.json);
+  return line + "}\n";
+}
+
+/// Waits for as long as the reader takes. It uses no stdio, whose lock `exit` would wait for.
+void write_to_stderr(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(STDERR_FILENO, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes.remove_prefix(static_cast<size_t>(count));
+    } else if (errno == EAGAIN) {
+      pollfd writable{STDERR_FILENO, POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return;
+    }
+  }
+}
+
+/// The lines that wait for standard error, and the thread that writes them.
+class Queue {
+ public:
+  /// It is never destroyed, since its thread may be stuck in a write when the process ends.
+  static Queue& instance() {
+    static auto* const queue = new Queue;
+    return *queue;
+  }
+
+  void push(std::string line) {
+    const std::lock_guard lock(mutex_);
+    // Once one is dropped all are, until the queue is empty, so that there is one gap to report.
+    if (dropped_ != 0 || bytes_ >= kMiB) {
+      ++dropped_;
+    } else {
+      append(std::move(line));
+    }
+  }
+
+ private:
+  Queue() {
+    // The thread inherits a mask of all signals, so that it takes none that `sigwait` expects.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    std::thread([this] { run(); }).detach();
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    std::atexit([] { instance().flush(); });
+    std::at_quick_exit([] { instance().flush(); });
+  }
+
+  void append(std::string line) {
+    bytes_ += line.size();
+    lines_.push_back(std::move(line));
+    changed_.notify_all();
+  }
+
+  void flush() {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, std::chrono::seconds(1), [this] { return bytes_ == 0; });
+  }
+
+  [[noreturn]] void run() {
+    for (std::unique_lock lock(mutex_);;) {
+      changed_.wait(lock, [this] { return !lines_.empty(); });
+      const std::string line = std::move(lines_.front());
+      lines_.pop_front();
+      lock.unlock();
+      write_to_stderr(line);
+      lock.lock();
+      bytes_ -= line.size();
+      if (!lines_.empty()) continue;
+      if (const uint64_t dropped = std::exchange(dropped_, 0)) {
+        append(format_line(Level::Warning, "log_lines_dropped", {{"lines", dropped}}));
+      }
+      changed_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::string> lines_;
+  uint64_t bytes_ = 0;  // Counts the line that is being written too.
+  uint64_t dropped_ = 0;
+};
+
 }  // namespace
 
 Field::Field(std::string_view field, std::string_view text) : name(field) {
@@ -22,14 +124,9 @@ Field::Field(std::string_view field, std::string_view text) : name(field) {
 void set_lowest_level(Level level) { lowest_level = level; }
 
 void write(Level level, std::string_view event, Fields fields) {
-  if (level < lowest_level) return;
-  constexpr std::array kLevelNames{"info", "warning", "error"};
-  std::string line =
-      fmt::format(R"({{"time":"{}","level":"{}","event":"{}")", format_time(SystemClock().now()),
-                  kLevelNames.at(static_cast<size_t>(level)), event);
-  for (const Field& field : fields) line += fmt::format(R"(,"{}":{})", field.name, field.json);
-  line += "}\n";
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  if (level >= lowest_level) Queue::instance().push(format_line(level, event, fields));
 }
+
+void write_text(std::string line) { Queue::instance().push(std::move(line) + "\n"); }
 
 }  // namespace bloomgauge::log

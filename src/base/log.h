@@ -8,6 +8,8 @@
 #include <type_traits>
 
 /// One JSON object a line on standard error: time, level, event, then the event's own fields.
+/// No call waits for the reader. If it falls 1 MiB behind, lines are dropped, and a later line says
+/// how many. `exit` and `quick_exit` wait up to a second for what is queued.
 namespace bloomgauge::log {
 
 enum class Level { Info, Warning, Error, Off };
@@ -25,6 +27,8 @@ using Fields = std::initializer_list<Field>;
 
 void set_lowest_level(Level level);
 void write(Level level, std::string_view event, Fields fields);
+/// Writes a line that is not an event, such as the reason for exiting.
+void write_text(std::string line);
 
 inline void info(std::string_view event, Fields fields) { write(Level::Info, event, fields); }
 inline void warning(std::string_view event, Fields fields) { write(Level::Warning, event, fields); }
