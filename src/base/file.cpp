@@ -12,22 +12,43 @@
 #include "base/error.h"
 
 namespace bloomgauge {
+namespace {
+
+bool is_disk_full() { return errno == ENOSPC || errno == EDQUOT; }
+
+/// Returns the result of a system call, which is repeated while it fails for lack of space.
+template <class Call>
+auto with_space(const FreeSpace& free_space, Call call) {
+  // It is tried once more when nothing is left to free, since another thread may have freed some.
+  for (bool may_free = static_cast<bool>(free_space);; may_free = free_space()) {
+    const auto result = call();
+    if (result >= 0 || !may_free || !is_disk_full()) return result;
+  }
+}
+
+}  // namespace
 
 std::string system_error_text() { return std::generic_category().message(errno); }
+
+void throw_file_error(std::string_view action, const std::string& path) {
+  const Fault fault = is_disk_full() || errno == EFBIG ? Fault::NoRoom : Fault::Unavailable;
+  throw Error(fault, "cannot {} {}: {}", action, path, system_error_text());
+}
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
 
-File::File(std::string path, int flags)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0600)) {
+File::File(std::string path, int flags, FreeSpace free_space)
+    : path_(std::move(path)),
+      free_space_(std::move(free_space)),
+      descriptor_(
+          with_space(free_space_, [&] { return open(path_.c_str(), flags | O_CLOEXEC, 0600); })) {
   require(static_cast<bool>(descriptor_), "open");
 }
 
 void File::require(bool succeeded, std::string_view action) const {
-  if (!succeeded) {
-    throw Error(Fault::NoRoom, "cannot {} {}: {}", action, path_, system_error_text());
-  }
+  if (!succeeded) throw_file_error(action, path_);
 }
 
 size_t File::read(std::span<char> buffer) const {
@@ -38,8 +59,9 @@ size_t File::read(std::span<char> buffer) const {
 
 void File::write_at(uint64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count =
-        pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const ssize_t count = with_space(free_space_, [&] {
+      return pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    });
     require(count > 0, "write");
     bytes.remove_prefix(static_cast<size_t>(count));
     offset += static_cast<uint64_t>(count);
@@ -78,9 +100,7 @@ std::string read_file(const std::string& path) {
 }
 
 void rename_file(const std::string& from, const std::string& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) {
-    throw Error(Fault::NoRoom, "cannot rename {}: {}", from, system_error_text());
-  }
+  if (std::rename(from.c_str(), to.c_str()) != 0) throw_file_error("rename", from);
 }
 
 void sync_directory(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }

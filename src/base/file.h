@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,11 +30,19 @@ class Descriptor {
   int fd_;
 };
 
-/// An open file. A failed call throws a NoRoom Error that names the path and the system's reason.
+/// Throws the current errno as an Error that names the path and the system's reason. Its fault is
+/// NoRoom for a full disk, a quota or a size limit, and otherwise Unavailable.
+[[noreturn]] void throw_file_error(std::string_view action, const std::string& path);
+
+/// Frees some disk space, or returns false if it has no more to free.
+using FreeSpace = std::function<bool()>;
+
+/// An open file. A failed call throws as `throw_file_error` does.
 class File {
  public:
-  /// `flags` are those of open(2). A new file is private to the user.
-  File(std::string path, int flags);
+  /// `flags` are those of open(2). A new file is private to the user. While the disk is too full to
+  /// create or write it, `free_space` is called and the call is tried again.
+  File(std::string path, int flags, FreeSpace free_space = {});
 
   /// Reads on from the last read. Returns 0 at the end.
   size_t read(std::span<char> buffer) const;
@@ -52,6 +61,7 @@ class File {
   void require(bool succeeded, std::string_view action) const;
 
   std::string path_;
+  FreeSpace free_space_;
   Descriptor descriptor_;
 };
 

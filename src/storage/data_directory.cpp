@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/unavailable.h"
+#include "storage/format.h"
 #include "storage/loader.h"
 
 namespace bloomgauge {
@@ -63,7 +64,7 @@ DataDirectory::~DataDirectory() {
   stopping_ = true;
   compactor_.reset();
   syncer_.reset();
-  sync_all();
+  close();
 }
 
 std::string DataDirectory::path_of(const Resource& resource) const {
@@ -106,6 +107,14 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
       log::warning("torn_journal_tail_dropped", {{"filter", name}, {"bytes", loader.torn_bytes()}});
       File(path, O_WRONLY).truncate(loader.good_bytes());
     }
+    if (loader.uncopied_bytes() != 0) {
+      log::warning("live_copy_loaded",
+                   {{"filter", name}, {"later_bytes", loader.uncopied_bytes()}});
+      // The header must not vouch for the records that will be appended in their place.
+      const File file(path, O_WRONLY);
+      file.write_at(0, format::header(loader.snapshot_bytes()));
+      file.sync();
+    }
     track(resource, loader.good_bytes(), loader.snapshot_bytes());
     registry.restore(resource);
   } catch (const Error& error) {
@@ -139,7 +148,7 @@ void DataDirectory::vacate(const Resource& resource, const std::function<void()>
   } else {
     // A file that was never loaded may be all that is left of someone's data.
     if (fs::exists(path)) {
-      const std::string kept = fmt::format("{}.{}.damaged", path, clock_.now());
+      const std::string kept = fmt::format("{}.{}.damaged", path, SystemClock().now());
       rename_file(path, kept);
       log::warning("unreadable_file_kept", {{"filter", resource.name()}, {"path", kept}});
     }
@@ -155,13 +164,13 @@ void DataDirectory::vacate(const Resource& resource, const std::function<void()>
 
 void DataDirectory::store(const std::shared_ptr<Resource>& resource) try {
   const std::string path = path_of(*resource);
-  Draft draft(path + ".tmp");
+  Draft draft(path + ".tmp", context_.free_space);
   draft.write(*resource, [] { return true; });
   draft.sync();
   vacate(*resource, [&] { draft.rename_to(path); });
   track(resource, draft.size(), draft.size());
   ++snapshots_;
-  last_snapshot_ = clock_.now();
+  last_snapshot_ = SystemClock().now();
 } catch (const Error&) {
   ++snapshot_failures_;
   throw;
@@ -170,9 +179,7 @@ void DataDirectory::store(const std::shared_ptr<Resource>& resource) try {
 void DataDirectory::erase(const Resource& resource) {
   const std::string path = path_of(resource);
   vacate(resource, [&] {
-    if (unlink(path.c_str()) != 0 && errno != ENOENT) {
-      throw Error(Fault::NoRoom, "cannot remove {}: {}", path, system_error_text());
-    }
+    if (unlink(path.c_str()) != 0 && errno != ENOENT) throw_file_error("remove", path);
   });
   const std::lock_guard lock(mutex_);
   stored_.erase(resource.name());
@@ -201,6 +208,12 @@ bool DataDirectory::sync_all() {
   return synced;
 }
 
+bool DataDirectory::close() {
+  context_.is_closing = true;
+  for (const Stored& stored : list()) stored.file->seal();
+  return sync_all();
+}
+
 void DataDirectory::compact(bool every_file) {
   const std::lock_guard lock(compaction_mutex_);
   if (clock_.now() < next_compaction_ && !every_file) return;
@@ -213,7 +226,7 @@ void DataDirectory::compact(bool every_file) {
     try {
       stored.file->compact(*resource, stopping_);
       ++snapshots_;
-      last_snapshot_ = clock_.now();
+      last_snapshot_ = SystemClock().now();
     } catch (const Replaced&) {
       // Its successor was stored whole.
     } catch (const Error& error) {

@@ -40,6 +40,9 @@ class DataDirectory final : public Archive {
 
   const std::string& path() const { return context_.directory; }
 
+  /// What to call when the disk is full, before a write is refused. Set it before `load`.
+  void when_full(FreeSpace free_space) { context_.free_space = std::move(free_space); }
+
   /// Restores every file to `registry`. One that cannot be read stays as it is, and is listed as
   /// unavailable.
   void load(Registry& registry);
@@ -49,6 +52,8 @@ class DataDirectory final : public Archive {
 
   /// Returns whether every file is now on disk.
   bool sync_all();
+  /// The same for a stop. It marks the files as whole, so that any later truncation is noticed.
+  bool close();
   /// Compacts the files that need it, or with `every_file` all of them.
   void compact(bool every_file = false);
 

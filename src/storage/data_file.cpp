@@ -38,7 +38,7 @@ uint64_t framed_size(std::string_view record) { return format::kFrameBytes + rec
 
 void write_record(const File& file, uint64_t offset, std::string_view record) {
   // A short record goes in one system call with its frame, and a long one is not worth copying.
-  std::array<char, 16 * kKiB> start;
+  std::array<char, format::kFirstWriteBytes> start;
   const size_t framed = format::Frame(record, offset).bytes().copy(start.data(), start.size());
   const size_t copied = record.copy(&start[framed], start.size() - framed);
   file.write_at(offset, {start.data(), framed + copied});
@@ -47,9 +47,9 @@ void write_record(const File& file, uint64_t offset, std::string_view record) {
 
 }  // namespace
 
-Draft::Draft(std::string path)
+Draft::Draft(std::string path, const FreeSpace& free_space)
     : path_(std::move(path)),
-      file_(path_, O_WRONLY | O_CREAT | O_TRUNC),
+      file_(path_, O_WRONLY | O_CREAT | O_TRUNC, free_space),
       size_(format::kHeaderBytes) {}
 
 Draft::~Draft() {
@@ -96,10 +96,14 @@ DataFile::DataFile(std::string path, uint64_t size, uint64_t snapshot_size,
   if (size == snapshot_size) synced_records_ = 1;
 }
 
+void DataFile::require_sound() const {
+  if (unsound_) throw Error(Fault::Unavailable, "an earlier sync of {} failed", path_);
+}
+
 std::shared_ptr<File> DataFile::open() {
   std::shared_ptr<File> file = file_.lock();
   if (!file) {
-    file_ = file = std::make_shared<File>(path_, O_WRONLY);
+    file_ = file = std::make_shared<File>(path_, O_WRONLY, context_.free_space);
     context_.open_files.keep(file);
   }
   return file;
@@ -118,7 +122,7 @@ void DataFile::append(std::string_view record) {
   const std::lock_guard lock(mutex_);
   if (closed_) return;
   try {
-    if (unsound_) throw Error(Fault::NoRoom, "an earlier sync of {} failed", path_);
+    require_sound();
     write_record(*open(), size_, record);
     size_ += framed_size(record);
     ++records_;
@@ -135,6 +139,11 @@ void DataFile::append(std::string_view record) {
     append_failed_ = false;
     log::info("journal_recovered", {{"path", path_}});
   }
+}
+
+void DataFile::seal() {
+  const std::lock_guard sync_lock(sync_mutex_);
+  if (header_is_live_) ++records_;
 }
 
 void DataFile::probe() {
@@ -158,14 +167,15 @@ void DataFile::sync() try {
   if (synced_records_ >= wanted) return;
   std::unique_lock lock(mutex_);
   if (closed_) return;
-  if (unsound_) throw Error(Fault::NoRoom, "an earlier sync of {} failed", path_);
+  require_sound();
   const std::shared_ptr<File> file = open();
   const uint64_t size = size_;
   const uint64_t records = records_;
   lock.unlock();
   file->sync();
   // Only now, so that the header never claims more than the disk holds.
-  file->write_at(0, format::header(size));
+  header_is_live_ = !context_.is_closing;
+  file->write_at(0, format::header(size, header_is_live_));
   synced_records_ = records;
   written_back_ = size;
 } catch (const Error& error) {
@@ -179,7 +189,7 @@ void DataFile::sync() try {
 
 void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
   std::shared_ptr<File> old_file;
-  Draft draft(path_ + ".compacting.tmp");
+  Draft draft(path_ + ".compacting.tmp", context_.free_space);
   const std::unique_ptr<Snapshot> snapshot = draft.write(resource, [&] {
     draft.write_back_gently();
     return !stop;

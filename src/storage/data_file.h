@@ -15,7 +15,7 @@ namespace bloomgauge {
 /// A data file being written under another name. It is removed unless it is renamed.
 class Draft {
  public:
-  explicit Draft(std::string path);
+  Draft(std::string path, const FreeSpace& free_space);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
@@ -46,6 +46,8 @@ struct DataFileContext {
   std::string directory;
   bool sync_each_write;
   OpenFiles open_files;
+  FreeSpace free_space;
+  std::atomic<bool> is_closing{false};
   std::atomic<uint64_t> journal_failures{0};
   std::atomic<uint64_t> sync_failures{0};
 };
@@ -59,6 +61,8 @@ class DataFile final : public Journal {
   bool syncs_each_write() const override { return context_.sync_each_write; }
   /// Callers that arrive during one sync share the next.
   void sync() override;
+  /// Once the directory is closing, has the next `sync` say in the header that the file is whole.
+  void seal();
   /// After a failed append, tries an empty one, so that an idle file does not stay failing.
   void probe();
   /// Starts the disk on what `sync` will wait for, so that many files' syncs overlap.
@@ -77,6 +81,7 @@ class DataFile final : public Journal {
   bool is_failing() const { return unsound_ || append_failed_; }
 
  private:
+  void require_sound() const;
   std::shared_ptr<File> open();
   std::shared_ptr<File> let_go();
 
@@ -94,6 +99,7 @@ class DataFile final : public Journal {
   std::mutex sync_mutex_;
   std::atomic<uint64_t> synced_records_{0};
   std::atomic<uint64_t> written_back_;
+  std::atomic<bool> header_is_live_{false};
   std::atomic<bool> unsound_{false};
 };
 

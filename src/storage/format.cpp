@@ -9,19 +9,19 @@ namespace bloomgauge::format {
 namespace {
 
 constexpr std::string_view kMagic = "BLOOMGAU";
-constexpr uint32_t kXxh3 = 1;
+constexpr uint16_t kXxh3 = 1;
 
 }  // namespace
 
-std::string header(uint64_t synced) {
+std::string header(uint64_t synced, bool is_live) {
   Writer out;
   out.put_raw(kMagic);
-  out.put(kVersion, kXxh3, synced);
+  out.put(kVersion, kXxh3, static_cast<uint16_t>(is_live), synced);
   out.put(checksum(out.bytes()));
   return std::string(out.bytes());
 }
 
-uint64_t read_header(std::string_view bytes) {
+Header read_header(std::string_view bytes) {
   if (!bytes.starts_with(kMagic.substr(0, bytes.size()))) {
     throw Error(Fault::Invalid, "the data is not in bloomgauge's format");
   }
@@ -34,12 +34,13 @@ uint64_t read_header(std::string_view bytes) {
                 "newer bloomgauge",
                 version, kVersion);
   }
-  in.get<uint32_t>();
+  in.get<uint16_t>();
+  const bool is_live = in.get<uint16_t>() != 0;
   const auto synced = in.get<uint64_t>();
-  if (bytes.substr(0, kHeaderBytes) != header(synced)) {
+  if (bytes.substr(0, kHeaderBytes) != header(synced, is_live)) {
     throw Error(Fault::Invalid, "the data's header fails its checksum");
   }
-  return synced;
+  return {synced, is_live};
 }
 
 Frame::Frame(std::string_view record, uint64_t offset) {

@@ -12,12 +12,21 @@ namespace bloomgauge::format {
 constexpr uint32_t kVersion = 1;
 constexpr size_t kHeaderBytes = 32;
 constexpr size_t kFrameBytes = 16;
+/// A data file's record is appended in one write up to this size, and the rest in a second.
+constexpr size_t kFirstWriteBytes = 16384;
 
-/// `synced` is the length that is known to be on disk: anything missing or wrong below it is
-/// damage, not a crash. A stream, whose length is not known at its start, gives 0.
-std::string header(uint64_t synced);
-/// Returns `synced`. Throws on foreign, newer or damaged data.
-uint64_t read_header(std::string_view bytes);
+struct Header {
+  /// The length that is known to be on disk: anything wrong below it is damage, not a crash. A
+  /// stream, whose length is not known at its start, gives 0.
+  uint64_t synced = 0;
+  /// Whether a server was still appending. A copy that measured the file before it read the
+  /// header may then be shorter than `synced`.
+  bool is_live = false;
+};
+
+std::string header(uint64_t synced, bool is_live = false);
+/// Throws on foreign, newer or damaged data.
+Header read_header(std::string_view bytes);
 
 /// What stands before a record that begins at `offset`.
 class Frame {

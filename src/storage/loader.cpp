@@ -48,7 +48,7 @@ void Loader::charge_partial(size_t more) {
 size_t Loader::take(std::string_view bytes) {
   if (offset_ == 0) {
     if (bytes.size() >= format::kHeaderBytes) {
-      synced_ = format::read_header(bytes);
+      header_ = format::read_header(bytes);
       offset_ = format::kHeaderBytes;
     }
     return format::kHeaderBytes;
@@ -81,8 +81,17 @@ void Loader::apply(std::string_view record) {
   }
 }
 
+/// Whether the data ends at a length that the file had while it grew. That is between two writes,
+/// or within one at the end of a block, since the system lengthens a file block by block.
+bool Loader::ends_as_a_live_copy() const {
+  constexpr uint64_t kSmallestBlock = 512;
+  return source_ == Source::DataFile && header_.is_live && complete_ &&
+         (partial_.empty() || partial_.size() == format::kFirstWriteBytes ||
+          fed_ % kSmallestBlock == 0);
+}
+
 void Loader::tear(std::string_view what) {
-  if (source_ == Source::Upload || !complete_ || offset_ < synced_) {
+  if (source_ == Source::Upload || !complete_ || offset_ < header_.synced) {
     throw Error(Fault::Invalid, "the data's record at byte {} {}", offset_, what);
   }
   torn_ = true;
@@ -90,7 +99,8 @@ void Loader::tear(std::string_view what) {
 
 std::shared_ptr<Resource> Loader::finish() {
   if (offset_ == 0) format::read_header(partial_);
-  if (!torn_ && (!partial_.empty() || !complete_ || offset_ < synced_)) {
+  if (!torn_ && (!partial_.empty() || !complete_ || offset_ < header_.synced) &&
+      !ends_as_a_live_copy()) {
     tear("is cut short or missing, so the data is truncated");
   }
   resource_->finish_loading();

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
 #include "engine/resource.h"
+#include "storage/format.h"
 
 namespace bloomgauge {
 
@@ -29,6 +31,8 @@ class Loader {
   uint64_t good_bytes() const { return offset_; }
   uint64_t snapshot_bytes() const { return snapshot_bytes_; }
   uint64_t torn_bytes() const { return fed_ - offset_; }
+  /// What a copy of a live file lacks of the length that its header gives.
+  uint64_t uncopied_bytes() const { return header_.synced - std::min(header_.synced, offset_); }
 
  private:
   /// Takes a header or record from the front of `bytes` and returns its size. If `bytes` is too
@@ -36,6 +40,7 @@ class Loader {
   size_t take(std::string_view bytes);
   void charge_partial(size_t more);
   void apply(std::string_view record);
+  bool ends_as_a_live_copy() const;
   void tear(std::string_view what);
 
   Source source_;
@@ -46,7 +51,7 @@ class Loader {
   Reservation partial_memory_;
   uint64_t fed_ = 0;
   uint64_t offset_ = 0;
-  uint64_t synced_ = 0;
+  format::Header header_;
   uint64_t snapshot_bytes_ = 0;
   bool complete_ = false;
   bool torn_ = false;
