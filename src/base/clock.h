@@ -17,7 +17,7 @@ constexpr Millis kNever = std::numeric_limits<Millis>::max();
 
 constexpr double to_seconds(Millis time) { return static_cast<double>(time) / kSecond; }
 
-/// Wall time, because windows and TTLs must keep their meaning across a restart.
+/// Windows and TTLs run on the server's Timeline. SystemClock is the wall clock, which may step.
 class Clock {
  public:
   virtual ~Clock() = default;
