@@ -8,6 +8,7 @@
 #include "cli/machine.h"
 #include "http/json.h"
 #include "redis/sources.h"
+#include "storage/clock_file.h"
 #include "storage/data_directory.h"
 #include "storage/format.h"
 #include "storage/loader.h"
@@ -17,8 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool inspect_file(const fs::path& path) {
-  const SystemClock clock;
+bool inspect_file(const fs::path& path, const Clock& clock) {
   Budget memory(machine::memory());
   const Registry registry({clock, memory}, nullptr, redis::Sources::factory_without_store());
   Json report{{"file", path.string()}, {"sound", true}};
@@ -45,14 +45,16 @@ bool inspect_file(const fs::path& path) {
 
 bool inspect(const std::string& path) {
   log::set_lowest_level(log::Level::Error);
-  if (!fs::is_directory(path)) return inspect_file(path);
+  Timeline clock;
+  if (!fs::is_directory(path)) return inspect_file(path, clock);
+  ClockFile::resume(path, clock);
   std::set<fs::path> files;
   for (const auto& entry : fs::directory_iterator(path)) {
     if (parse_data_file_name(entry.path())) files.insert(entry.path());
   }
   if (files.empty()) throw Error(Fault::NotFound, "{} holds no .filter or .cache files", path);
   bool sound = true;
-  for (const fs::path& file : files) sound = inspect_file(file) && sound;
+  for (const fs::path& file : files) sound = inspect_file(file, clock) && sound;
   return sound;
 }
 

@@ -6,11 +6,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/timeline.h"
 #include "base/version.h"
 #include "cli/config.h"
 #include "cli/machine.h"
 #include "http/api.h"
 #include "http/server.h"
+#include "storage/clock_file.h"
 
 namespace bloomgauge {
 namespace {
@@ -128,17 +130,26 @@ void serve(const ServeOptions& options) {
   const Tokens tokens = read_tokens(options);
   Server::Options listening = server_options(options, descriptors);
 
-  const SystemClock clock;
+  Timeline clock;
   std::optional<DataDirectory> storage;
   if (!options.in_memory) {
     storage.emplace(
         DataDirectory::Options{options.data_dir, options.fsync == "always", descriptors.data_files},
         clock);
   }
-  SkipLog skips(storage ? storage->path() + "/skips" : "", skip_log_size);
+  SkipLog skips(storage ? storage->path() + "/skips" : "", skip_log_size, &clock);
+  std::optional<ClockFile> clock_file;
+  if (storage) {
+    storage->when_full([&skips] { return skips.give_way(); });
+    clock_file.emplace(storage->path(), clock);
+  }
   redis::Sources sources(options.redis);
   Registry registry({clock, memory, &skips}, storage ? &*storage : nullptr, sources.factory());
-  Backend backend{registry, skips, storage ? &*storage : nullptr, &sources};
+  Backend backend{.registry = registry,
+                  .skips = skips,
+                  .storage = storage ? &*storage : nullptr,
+                  .sources = &sources,
+                  .history = History(clock)};
   Api api(backend, tokens);
   log_listeners(listening);
   Server server(std::move(listening), api, request_memory, backend.requests.connections);
@@ -149,7 +160,7 @@ void serve(const ServeOptions& options) {
       if (storage) storage->load(registry);
       if (config) config->apply(registry, storage ? storage->path() + "/applied-config.json" : "");
     } catch (const std::exception& error) {
-      fmt::print(stderr, "bloomgauge: {}\n", error.what());
+      log::write_text(fmt::format("bloomgauge: {}", error.what()));
       std::quick_exit(EXIT_FAILURE);
     }
     backend.ready = true;
@@ -161,6 +172,7 @@ void serve(const ServeOptions& options) {
                         {"threads", descriptors.threads}});
   }).detach();
   const Periodic upkeep(kSecond, [&] {
+    clock.catch_up();
     registry.maintain();
     if (backend.history.is_due(clock.now()))
       backend.history.record(clock.now(), backend.statuses());
@@ -172,7 +184,8 @@ void serve(const ServeOptions& options) {
   server.drain(kDrainFor);
   for (const auto& resource : registry.list()) resource->save_tallies();
   skips.flush();
-  const bool is_synced = !storage || storage->sync_all();
+  const bool is_synced = !storage || storage->close();
+  if (clock_file) clock_file->close();
   log::info("stopped", {{"synced", is_synced}});
   // The files are crash-safe, so nothing needs unwinding, and freeing a large cache takes seconds.
   std::quick_exit(is_synced ? EXIT_SUCCESS : EXIT_FAILURE);

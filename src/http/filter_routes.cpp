@@ -76,7 +76,7 @@ Reply rotate(const Call& call) {
 Reply skips(const Call& call) {
   about_to_block();
   const auto filter = call.resource();
-  const Millis now = call.backend.registry.environment().clock.now();
+  const Millis now = SystemClock().now();
   SkipQuery query{.filter = call.name};
   if (const auto key = call.query.get("key")) {
     require_key(*key, "key", 0);

@@ -51,8 +51,7 @@ Reply history(const Call& call) {
   const auto samples = backend.history.of(source, *name);
   if (samples.empty() && !backend.registry.find_any(*name))
     throw Error(Fault::NotFound, "there is no filter or cache {}", quote(*name));
-  std::string out = fmt::format(R"({{"now":"{}","samples":[)",
-                                format_time(backend.registry.environment().clock.now()));
+  std::string out = fmt::format(R"({{"now":"{}","samples":[)", format_time(SystemClock().now()));
   for (const History::Sample& sample : samples) {
     out += fmt::format(R"({}{{"time":"{}","saturation":{},"target_fp_rate":{},)"
                        R"("estimated_fp_rate":{},"measured_fp_rate":{}}})",

@@ -23,7 +23,7 @@ Reply metrics(const Call& call) {
   const Environment& environment = backend.registry.environment();
   Reply reply{.content_type = "text/plain; version=0.0.4; charset=utf-8"};
   reply.body =
-      serialize({.time = environment.clock.now(),
+      serialize({.time = SystemClock().now(),
                  .ready = backend.ready,
                  .filters = backend.statuses(),
                  .memory = environment.memory,

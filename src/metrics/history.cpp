@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/timeline.h"
+
 namespace bloomgauge {
 namespace {
 
@@ -22,7 +24,6 @@ bool History::is_due(Millis now) const {
 
 void History::record(Millis now, std::span<const Status> statuses) {
   const std::lock_guard lock(mutex_);
-  if (now < recorded_at_) samples_.clear();  // The clock was set back.
   recorded_at_ = now;
   for (const Status& status : statuses) {
     std::vector<Sample>& samples = samples_[{status.source, status.name}];
@@ -36,7 +37,11 @@ void History::record(Millis now, std::span<const Status> statuses) {
 std::vector<History::Sample> History::of(std::string_view source, std::string_view name) const {
   const std::lock_guard lock(mutex_);
   const auto found = samples_.find(SourceAndName(source, name));
-  return found == samples_.end() ? std::vector<Sample>() : found->second;
+  if (found == samples_.end()) return {};
+  std::vector<Sample> samples = found->second;
+  const Millis lead = timeline_ != nullptr ? timeline_->lead() : 0;
+  for (Sample& sample : samples) sample.time -= lead;
+  return samples;
 }
 
 }  // namespace bloomgauge

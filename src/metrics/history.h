@@ -10,6 +10,8 @@
 
 namespace bloomgauge {
 
+class Timeline;
+
 /// The last ten minutes of each filter's and cache's ratios, for the status page. It takes under
 /// 3 KiB for each, and is not stored. Thread-safe.
 class History {
@@ -26,6 +28,10 @@ class History {
     float measured_fp_rate;
   };
 
+  History() = default;
+  /// Samples are recorded in the time of `timeline`, and given back in wall time.
+  explicit History(const Timeline& timeline) : timeline_(&timeline) {}
+
   /// Whether the interval that `now` is in has no sample yet.
   bool is_due(Millis now) const;
   /// Takes a sample of each, and forgets whatever is not among them.
@@ -36,6 +42,7 @@ class History {
  private:
   using SourceAndName = std::pair<std::string, std::string>;
 
+  const Timeline* timeline_ = nullptr;
   mutable std::mutex mutex_;
   Millis recorded_at_ = 0;
   std::map<SourceAndName, std::vector<Sample>> samples_;

@@ -47,9 +47,7 @@ std::pair<std::vector<std::string_view>, bool> split_records(std::string_view se
 }  // namespace
 
 RecordRing::RecordRing(std::string prefix, uint64_t limit)
-    : prefix_(std::move(prefix)),
-      limit_(limit),
-      segment_size_(std::clamp(limit / 16, kLeastCharge, 4 * kMiB)) {
+    : prefix_(std::move(prefix)), limit_(limit) {
   if (!prefix_.empty()) find_segments();
   publish_status();
 }
@@ -107,6 +105,8 @@ void RecordRing::flush() {
     write(writing_, items);
     failing_ = false;
   } catch (const Error& error) {
+    // What was written of a new segment would hold disk space that no one counts.
+    if (!prefix_.empty()) unlink(path_of(next_number_).c_str());
     is_open_ = false;
     dropped_items_ += items;
     if (!std::exchange(failing_, true)) log::error("skip_log_failing", {{"reason", error.what()}});
@@ -118,13 +118,14 @@ void RecordRing::flush() {
 
 /// Frames and writes the queue a segment's worth at a time, counting `items` down as it goes.
 void RecordRing::write(std::string& queue, uint64_t& items) {
+  const uint64_t segment_size = std::clamp(limit() / 16, kLeastCharge, 4 * kMiB);
   for (size_t start = 0, end = 0; start < queue.size(); start = end) {
-    const bool is_new = !is_open_ || segments_.back().size >= segment_size_;
+    const bool is_new = !is_open_ || segments_.back().size >= segment_size;
     const uint64_t offset = is_new ? 0 : segments_.back().size;
     const std::string header = is_new ? format::header(0) : "";
     uint64_t size = offset + header.size();
     uint64_t framed_items = 0;
-    while (end < queue.size() && size < segment_size_) {
+    while (end < queue.size() && size < segment_size) {
       const auto queued = load<Queued>(&queue[end]);
       const format::Frame frame(std::string_view(queue).substr(end + sizeof queued, queued.size),
                                 size);
@@ -134,6 +135,10 @@ void RecordRing::write(std::string& queue, uint64_t& items) {
       size += sizeof queued + queued.size;
     }
     const std::string_view framed = std::string_view(queue).substr(start, end - start);
+    if (size > room_) {
+      throw Error(Fault::NoRoom, "the disk of {} is nearly full, and the rest is kept for data",
+                  prefix_);
+    }
     make_room(size - offset, is_new ? 0 : 1);
     if (!prefix_.empty()) {
       if (is_new) evict_finished();
@@ -152,11 +157,29 @@ void RecordRing::write(std::string& queue, uint64_t& items) {
 }
 
 void RecordRing::make_room(uint64_t bytes, size_t segments_to_keep) {
-  while (bytes_ + bytes > limit_ && segments_.size() > segments_to_keep) {
-    if (!prefix_.empty()) unlink(path_of(segments_.front().number).c_str());
-    bytes_ -= std::max(kLeastCharge, segments_.front().size);
-    segments_.pop_front();
-  }
+  while (bytes_ + bytes > limit() && segments_.size() > segments_to_keep) drop_oldest();
+}
+
+void RecordRing::drop_oldest() {
+  if (!prefix_.empty()) unlink(path_of(segments_.front().number).c_str());
+  bytes_ -= std::max(kLeastCharge, segments_.front().size);
+  segments_.pop_front();
+  if (segments_.empty()) is_open_ = false;
+}
+
+void RecordRing::fit_in(uint64_t bytes) {
+  const std::lock_guard lock(segments_mutex_);
+  room_ = bytes;
+  while (bytes_ > room_) drop_oldest();
+  publish_status();
+}
+
+bool RecordRing::give_way() {
+  const std::lock_guard lock(segments_mutex_);
+  if (segments_.empty()) return false;
+  drop_oldest();
+  publish_status();
+  return true;
 }
 
 /// Few records are ever read, so they would only crowd the page cache, and a page that was just
@@ -176,7 +199,7 @@ void RecordRing::evict_finished() const {
 
 void RecordRing::publish_status() {
   const std::lock_guard lock(queue_mutex_);
-  status_ = {.bytes = bytes_, .limit = limit_};
+  status_ = {.bytes = bytes_, .limit = limit(), .has_wrapped = next_number_ != 0};
   if (!segments_.empty()) {
     status_.oldest = segments_.front().first_time;
     status_.has_wrapped = segments_.front().number != 0;

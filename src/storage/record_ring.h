@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -34,6 +36,10 @@ class RecordRing {
   void drop(uint64_t items) { dropped_items_ += items; }
   /// Writes the queue out. What cannot be written is counted as dropped.
   void flush();
+  /// Keeps the log within `bytes` of the disk from now on, even if its limit is higher.
+  void fit_in(uint64_t bytes);
+  /// Drops the oldest segment, or returns false if there is none.
+  bool give_way();
 
   /// Visits records from the newest back to about `since`, until `visit` returns false. Returns
   /// false if it had to pass over a damaged part.
@@ -54,12 +60,13 @@ class RecordRing {
   void find_segments();
   void write(std::string& queue, uint64_t& items);
   void make_room(uint64_t bytes, size_t segments_to_keep);
+  void drop_oldest();
+  uint64_t limit() const { return std::min(limit_, room_); }
   void evict_finished() const;
   void publish_status();
 
   const std::string prefix_;
   const uint64_t limit_;
-  const uint64_t segment_size_;
 
   mutable std::mutex queue_mutex_;
   std::string queue_;  // Records behind frames that do not know their offsets yet.
@@ -70,6 +77,7 @@ class RecordRing {
   std::deque<Segment> segments_;
   uint64_t next_number_ = 0;
   uint64_t bytes_ = 0;
+  uint64_t room_ = std::numeric_limits<uint64_t>::max();
   bool is_open_ = false;  // Whether the last segment takes more.
   bool failing_ = false;
   std::atomic<uint64_t> dropped_items_{0};

@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/bytes.h"
+#include "base/timeline.h"
 #include "base/units.h"
 
 namespace bloomgauge {
@@ -64,9 +66,12 @@ void read_record(std::string_view record, const SkipQuery& query, std::vector<Sk
 
 }  // namespace
 
-SkipLog::SkipLog(const std::string& directory, uint64_t limit)
-    : plain_(prefix_in(directory, "plain"), limit - limit / 4),
+SkipLog::SkipLog(const std::string& directory, uint64_t limit, const Timeline* timeline)
+    : directory_(directory),
+      timeline_(timeline),
+      plain_(prefix_in(directory, "plain"), limit - limit / 4),
       with_context_(prefix_in(directory, "context"), limit / 4) {
+  fit_to_disk();
   writer_.emplace(200, [this] { flush(); });
 }
 
@@ -75,7 +80,22 @@ SkipLog::~SkipLog() {
   flush();
 }
 
+void SkipLog::fit_to_disk() {
+  if (directory_.empty()) return;
+  std::error_code error;
+  const std::filesystem::space_info disk = std::filesystem::space(directory_, error);
+  if (error || disk.capacity == 0) return;  // Some file systems do not tell.
+  const uint64_t room = (disk.available + plain_.status().bytes + with_context_.status().bytes) / 2;
+  plain_.fit_in(room - room / 4);
+  with_context_.fit_in(room / 4);
+}
+
+bool SkipLog::give_way() { return plain_.give_way() || with_context_.give_way(); }
+
+Millis SkipLog::lead() const { return timeline_ != nullptr ? timeline_->lead() : 0; }
+
 void SkipLog::flush() {
+  fit_to_disk();
   with_context_.flush();
   plain_.flush();
 }
@@ -97,7 +117,10 @@ void SkipLog::record(const Skips& skips) {
   if (has_context || queued >= kMiB) writer_->wake();
 }
 
-SkipLog::Found SkipLog::search(const SkipQuery& query) {
+SkipLog::Found SkipLog::search(SkipQuery query) {
+  const Millis ahead = lead();
+  if (query.since != 0) query.since += ahead;
+  if (query.until != kNever) query.until += ahead;
   Found found;
   for (RecordRing* ring : {&with_context_, &plain_}) {
     std::vector<Skip> skips;
@@ -118,12 +141,17 @@ SkipLog::Found SkipLog::search(const SkipQuery& query) {
   std::stable_sort(found.skips.begin(), found.skips.end(),
                    [](const Skip& a, const Skip& b) { return a.time > b.time; });
   found.skips.resize(std::min(found.skips.size(), query.limit));
+  for (Skip& skip : found.skips) skip.time -= ahead;
   return found;
 }
 
 SkipLogStatus SkipLog::status() const {
-  return {plain_.status(), with_context_.status(), skips_,
-          plain_.dropped_items() + with_context_.dropped_items()};
+  SkipLogStatus status{plain_.status(), with_context_.status(), skips_,
+                       plain_.dropped_items() + with_context_.dropped_items()};
+  for (RecordRing::Status* part : {&status.plain, &status.with_context}) {
+    if (part->oldest) *part->oldest -= lead();
+  }
+  return status;
 }
 
 }  // namespace bloomgauge

@@ -10,6 +10,8 @@
 
 namespace bloomgauge {
 
+class Timeline;
+
 /// One "seen" answer.
 struct Skip {
   Millis time = 0;
@@ -37,7 +39,8 @@ struct SkipLogStatus {
 };
 
 /// Every "seen" answer of every filter, oldest out. Those with a context have a quarter of the
-/// space to themselves, so that bulk traffic cannot push them out.
+/// space to themselves, so that bulk traffic cannot push them out. The log never holds more of
+/// a disk than it leaves free.
 class SkipLog final : public SkipSink {
  public:
   struct Found {
@@ -49,17 +52,26 @@ class SkipLog final : public SkipSink {
   /// The most memory that a search takes for a segment and for the text that it finds.
   static constexpr uint64_t kSearchBytes = 12 << 20;
 
-  /// Kept in memory if `directory` is empty.
-  SkipLog(const std::string& directory, uint64_t limit);
+  /// Kept in memory if `directory` is empty. If skips are recorded in the time of a `timeline`,
+  /// queries and results are converted, and so are in wall time.
+  SkipLog(const std::string& directory, uint64_t limit, const Timeline* timeline = nullptr);
   ~SkipLog() override;
 
   void record(const Skips& skips) override;
   /// Writes out what is queued, as a background thread does several times a second.
   void flush();
-  Found search(const SkipQuery& query);
+  /// Frees some of the disk, oldest first and skips with a context last. Returns false if the log
+  /// is empty.
+  bool give_way();
+  Found search(SkipQuery query);
   SkipLogStatus status() const;
 
  private:
+  void fit_to_disk();
+  Millis lead() const;
+
+  const std::string directory_;
+  const Timeline* timeline_;
   RecordRing plain_;
   RecordRing with_context_;
   std::atomic<uint64_t> skips_{0};

@@ -35,14 +35,5 @@ TEST(History, TellsSourcesApartAndForgetsWhatIsGone) {
   EXPECT_EQ(history.of("redis:6379", "f").size(), 2);
 }
 
-TEST(History, StartsAfreshWhenTheClockIsSetBack) {
-  History history;
-  const Status status{.name = "f"};
-  history.record(kStart, {&status, 1});
-  ASSERT_TRUE(history.is_due(kStart - kHour));
-  history.record(kStart - kHour, {&status, 1});
-  EXPECT_EQ(history.of("local", "f").size(), 1);
-}
-
 }  // namespace
 }  // namespace bloomgauge
