@@ -14,14 +14,19 @@ class Budget {
   uint64_t limit() const { return limit_; }
   uint64_t used() const { return used_; }
   uint64_t available() const { return left_after(used_); }
+  /// The part of what is used that its owners would give up for a write that needs it.
+  uint64_t evictable() const { return evictable_; }
 
  private:
   friend class Reservation;
+  friend class Room;
 
   uint64_t left_after(uint64_t used) const { return used < limit_ ? limit_ - used : 0; }
 
   const uint64_t limit_;
   std::atomic<uint64_t> used_{0};
+  std::atomic<uint64_t> evictable_{0};
+  std::atomic<uint64_t> promised_{0};
 };
 
 /// One owner's part of a Budget, returned on destruction.
@@ -29,10 +34,13 @@ class Reservation {
  public:
   explicit Reservation(Budget& budget) : budget_(&budget) {}
   Reservation(Reservation&& other) noexcept
-      : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
+      : budget_(other.budget_),
+        bytes_(std::exchange(other.bytes_, 0)),
+        evictable_(std::exchange(other.evictable_, 0)) {}
   Reservation& operator=(Reservation&& other) noexcept {
     std::swap(budget_, other.budget_);
     std::swap(bytes_, other.bytes_);
+    std::swap(evictable_, other.evictable_);
     return *this;
   }
   ~Reservation() { settle(0); }
@@ -48,8 +56,10 @@ class Reservation {
     return true;
   }
 
-  /// Records what is really held, even if that overdraws the budget.
-  void settle(uint64_t bytes) {
+  /// Records what is really held, even if that overdraws the budget, and how much is evictable.
+  void settle(uint64_t bytes, uint64_t evictable = 0) {
+    if (evictable != evictable_) budget_->evictable_ += evictable - evictable_;
+    evictable_ = evictable;
     if (bytes != bytes_) budget_->used_ += bytes - bytes_;
     bytes_ = bytes;
   }
@@ -67,6 +77,7 @@ class Reservation {
  private:
   Budget* budget_;
   uint64_t bytes_ = 0;
+  uint64_t evictable_ = 0;
 };
 
 }  // namespace bloomgauge

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -37,6 +38,17 @@ class Error : public std::runtime_error {
 
  private:
   Fault fault_;
+};
+
+/// A refusal by the memory budget, which would not have come with `shortfall` bytes more free.
+class OutOfMemory : public Error {
+ public:
+  OutOfMemory(const Error& error, uint64_t shortfall) : Error(error), shortfall_(shortfall) {}
+
+  uint64_t shortfall() const { return shortfall_; }
+
+ private:
+  uint64_t shortfall_;
 };
 
 }  // namespace bloomgauge

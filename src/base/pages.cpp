@@ -1,8 +1,11 @@
 #include "base/pages.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <new>
 
@@ -16,11 +19,23 @@ constexpr size_t kSmallestMapping = 256 * kKiB;
 constexpr size_t kLargestHugeAtOnce = 16 * kMiB;
 constexpr std::align_val_t kCacheLine{64};
 
+/// How far the Pages on the heap have shrunk, all together, since it was last trimmed.
+std::atomic<int64_t> heap_shrinkage{0};
+
+/// By itself the allocator returns only the end of the heap, which any one block can pin.
+void note_heap_change(int64_t freed) {
+  constexpr auto kMostKept = static_cast<int64_t>(8 * kMiB);
+  const int64_t shrinkage = heap_shrinkage += freed;
+  if (shrinkage < 0 || shrinkage > kMostKept) heap_shrinkage = 0;
+  if (shrinkage > kMostKept) malloc_trim(0);
+}
+
 }  // namespace
 
 Pages::Pages(size_t size) : size_(size) {
   if (size < kSmallestMapping) {
     data_ = std::memset(operator new(size, kCacheLine), 0, size);
+    note_heap_change(-static_cast<int64_t>(size));
     return;
   }
   data_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -37,6 +52,22 @@ Pages::Pages(size_t size, Pages spare) {
   *this = std::move(spare);
   size_ = size;
   taken_ = std::min(taken_, size);
+}
+
+Pages Pages::sparse(size_t size) {
+  // Beside this much, the unused part of one huge page is too little to matter.
+  constexpr size_t kSmallestHuge = 256 * kMiB;
+  Pages pages(std::max(size, kSmallestMapping));
+  madvise(pages.data_, pages.size_, size < kSmallestHuge ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
+  return pages;
+}
+
+bool Pages::is_mapped() const { return size_ >= kSmallestMapping; }
+
+void Pages::discard_from(size_t offset) const {
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t start = (offset + page - 1) / page * page;
+  if (start < size_) madvise(data() + start, size_ - start, MADV_DONTNEED);
 }
 
 std::span<char> Pages::take_cold() const {
@@ -57,10 +88,11 @@ void warm(std::span<char> memory) {
 }
 
 Pages::~Pages() {
-  if (size_ < kSmallestMapping) {
-    operator delete(data_, kCacheLine);
-  } else {
+  if (is_mapped()) {
     munmap(data_, size_);
+  } else if (data_ != nullptr) {
+    operator delete(data_, kCacheLine);
+    note_heap_change(static_cast<int64_t>(size_));
   }
 }
 

@@ -17,6 +17,8 @@ class Pages {
   explicit Pages(size_t size);
   /// Out of `spare`, which nothing has written to, if that is large enough.
   Pages(size_t size, Pages spare);
+  /// A mapping of at least `size` bytes, of which only the pages that are written cost memory.
+  static Pages sparse(size_t size);
   Pages(Pages&& other) noexcept { *this = std::move(other); }
   Pages& operator=(Pages&& other) noexcept {
     std::swap(data_, other.data_);
@@ -31,6 +33,9 @@ class Pages {
     return static_cast<T*>(data_);
   }
   size_t size() const { return size_; }
+  bool is_mapped() const;
+  /// Gives the whole pages of a mapping from `offset` on back to the system. They read as zeros.
+  void discard_from(size_t offset) const;
   /// The next huge page's worth that has not been taken before, or nothing.
   std::span<char> take_cold() const;
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -8,7 +7,7 @@
 
 namespace bloomgauge {
 
-/// A cached key and value. Packed, it is one allocation: two variable-length sizes, the expiry if
+/// A cached key and value. Packed, it is two variable-length sizes, the expiry if
 /// there is one, then the key and the value. Records hold the same bytes.
 struct Entry {
   std::string_view key;
@@ -20,9 +19,6 @@ struct Entry {
   static Entry unpack(const char* from);
   /// Takes one packed entry from the front of `bytes`, which may be damaged.
   static Entry take(std::string_view& bytes);
-
-  /// What holding it costs, with the allocator's rounding.
-  uint64_t heap_bytes() const { return std::max<uint64_t>(32, (packed_size() + 8 + 15) / 16 * 16); }
 };
 
 }  // namespace bloomgauge

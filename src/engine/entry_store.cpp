@@ -1,13 +1,12 @@
 #include "engine/entry_store.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <new>
 
 namespace bloomgauge {
 
-EntryStore::~EntryStore() {
-  for (const Shard& shard : shards_) shard.index.for_each([](Slot slot) { std::free(slot.entry); });
+uint64_t EntryStore::content_bytes(const Entry& entry) {
+  constexpr uint64_t kSlotCharge = 24;
+  return std::max<uint64_t>(32, (entry.packed_size() + 8 + 15) / 16 * 16) + kSlotCharge;
 }
 
 EntryStore::Slot* EntryStore::find_slot(Hash hash, std::string_view key) const {
@@ -44,13 +43,29 @@ char* EntryStore::exchange(Hash hash, std::string_view key, char* entry, uint32_
     shard.index.erase(slot);
     --size_;
   }
-  if (before != nullptr) heap_bytes_ -= Entry::unpack(before).heap_bytes();
+  if (before != nullptr) {
+    const Entry gone = Entry::unpack(before);
+    content_bytes_ -= content_bytes(gone);
+    cell_bytes_ -= EntryArena::cell_size(gone.packed_size());
+  }
   if (entry != nullptr) {
     const Entry added = Entry::unpack(entry);
-    heap_bytes_ += added.heap_bytes();
+    content_bytes_ += content_bytes(added);
+    cell_bytes_ += EntryArena::cell_size(added.packed_size());
     shard.earliest_expiry = std::min(shard.earliest_expiry, added.expires_at);
+    earliest_expiry_ = std::min(earliest_expiry_, added.expires_at);
   }
   return before;
+}
+
+void EntryStore::shrink_index(Shard& shard) {
+  const size_t size = shard.index.size();
+  if (size != 0 && shard.index.bytes() <= 2 * FlatTable<Slot>::bytes_for(size + 4)) return;
+  FlatTable<Slot> smaller;
+  if (size != 0) smaller.reserve(size + size / 4);
+  shard.index.for_each([&](const Slot& slot) { smaller.insert(slot); });
+  index_bytes_ -= shard.index.bytes() - smaller.bytes();
+  shard.index = std::move(smaller);
 }
 
 uint64_t EntryStore::list(size_t shard, uint64_t cursor, size_t count,
@@ -96,19 +111,22 @@ EntryStore::Edit::~Edit() {
     const Step& step = steps_.back();
     const std::string_view key =
         Entry::unpack(step.after != nullptr ? step.after : step.before).key;
-    std::free(store_.exchange(step.hash, key, step.before, stamp_));
+    store_.exchange(step.hash, key, step.before, stamp_);
+    if (step.after != nullptr) store_.arena_.undo_allocate(Entry::unpack(step.after).packed_size());
   }
 }
 
 bool EntryStore::Edit::put(Hash hash, const Entry& entry) {
-  std::unique_ptr<char, decltype(&std::free)> packed(
-      static_cast<char*>(std::malloc(entry.packed_size())), &std::free);
-  if (!packed) throw std::bad_alloc();
-  entry.pack(packed.get());
-  if (steps_.size() == steps_.capacity()) steps_.reserve(steps_.size() * 4 + 1);
-  char* before = store_.exchange(hash, entry.key, packed.get(), stamp_);
-  steps_.push_back({hash, before, packed.release()});
-  return before == nullptr;
+  char* packed = store_.arena_.allocate(entry.packed_size());
+  entry.pack(packed);
+  try {
+    if (steps_.size() == steps_.capacity()) steps_.reserve(steps_.size() * 4 + 1);
+    steps_.push_back({hash, store_.exchange(hash, entry.key, packed, stamp_), packed});
+  } catch (...) {
+    store_.arena_.undo_allocate(entry.packed_size());
+    throw;
+  }
+  return steps_.back().before == nullptr;
 }
 
 void EntryStore::Edit::erase(Hash hash, std::string_view key) {
@@ -147,11 +165,21 @@ void EntryStore::Edit::erase_expired(size_t shard, Millis now, uint64_t seed) {
     }
   }
   store_.shards_[shard].earliest_expiry = earliest;
+  for (const Shard& other : store_.shards_) earliest = std::min(earliest, other.earliest_expiry);
+  store_.earliest_expiry_ = earliest;
 }
 
-void EntryStore::Edit::commit() {
-  for (const Step& step : steps_) std::free(step.before);
-  steps_.clear();
+void EntryStore::Edit::commit(uint64_t seed) {
+  std::vector<char*> freed;
+  for (const Step& step : std::exchange(steps_, {})) {
+    if (step.before != nullptr) freed.push_back(step.before);
+  }
+  store_.arena_.free(freed, [&](const char* from, char* to) {
+    const Hash hash = hash_key(Entry::unpack(from).key, seed);
+    const auto points_there = [from](const Slot& slot) { return slot.entry == from; };
+    store_.shards_[shard_of(hash)].index.find(tag(hash), points_there)->entry = to;
+  });
+  for (const Hash& hash : erased_hashes_) store_.shrink_index(store_.shards_[shard_of(hash)]);
 }
 
 }  // namespace bloomgauge

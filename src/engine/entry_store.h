@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "engine/entry.h"
+#include "engine/entry_arena.h"
 #include "filter/flat_table.h"
 
 namespace bloomgauge {
@@ -34,7 +35,8 @@ class EntryStore {
     /// Erases one entry that was used long ago and not by this edit. False if there is none.
     bool evict(uint64_t seed);
     void erase_expired(size_t shard, Millis now, uint64_t seed);
-    void commit();
+    /// Entries move, so every Entry that was read before is invalid afterwards.
+    void commit(uint64_t seed);
 
     /// The keys erased so far, valid until the commit.
     const std::vector<std::string_view>& erased_keys() const { return erased_keys_; }
@@ -57,7 +59,6 @@ class EntryStore {
   EntryStore() = default;
   EntryStore(const EntryStore&) = delete;
   EntryStore& operator=(const EntryStore&) = delete;
-  ~EntryStore();
 
   /// Calls `use(i)` for each key, with the slots and entries loaded ahead: of the keys marked in
   /// `wanted`, or of all if that is empty.
@@ -80,10 +81,15 @@ class EntryStore {
 
   uint64_t size() const { return size_; }
   uint64_t size_of(size_t shard) const { return shards_[shard].index.size(); }
-  /// The entries with a fixed charge for their index slots: what max_bytes bounds.
-  uint64_t content_bytes() const { return heap_bytes_ + size_ * kSlotCharge; }
-  static uint64_t content_bytes(const Entry& entry) { return entry.heap_bytes() + kSlotCharge; }
-  uint64_t bytes() const { return heap_bytes_ + index_bytes_ + sizeof *this; }
+  /// What max_bytes bounds: the entries, rounded up, with a fixed charge for their index slots.
+  uint64_t content_bytes() const { return content_bytes_; }
+  static uint64_t content_bytes(const Entry& entry);
+  /// The memory that it holds, or will hold at most once the edit under way is committed.
+  uint64_t bytes() const { return entry_bytes() + sizeof *this; }
+  /// The part of that which erasing every entry would free.
+  uint64_t entry_bytes() const { return arena_.bytes_for(cell_bytes_) + index_bytes_; }
+  /// No entry expires before this.
+  Millis earliest_expiry() const { return earliest_expiry_; }
   /// No entry of the shard expires before this.
   Millis earliest_expiry(size_t shard) const { return shards_[shard].earliest_expiry; }
 
@@ -101,18 +107,21 @@ class EntryStore {
     FlatTable<Slot> index;
     Millis earliest_expiry = kNever;
   };
-  static constexpr uint64_t kSlotCharge = 24;
 
   static uint32_t tag(Hash hash) { return nonzero(static_cast<uint32_t>(hash.high)); }
   void prefetch_entry(Hash hash) const;
   Slot* find_slot(Hash hash, std::string_view key) const;
   /// Makes `entry`, or nothing, the key's entry, and returns what was.
   char* exchange(Hash hash, std::string_view key, char* entry, uint32_t stamp);
+  void shrink_index(Shard& shard);
   const Slot* sample(uint32_t now, size_t& effort);
 
   std::array<Shard, kShards> shards_;
+  EntryArena arena_;
+  Millis earliest_expiry_ = kNever;
   uint64_t size_ = 0;
-  uint64_t heap_bytes_ = 0;
+  uint64_t content_bytes_ = 0;
+  uint64_t cell_bytes_ = 0;
   uint64_t index_bytes_ = 0;
   uint64_t rolls_ = 0;
   mutable std::atomic<uint32_t> clock_{0};

@@ -8,8 +8,11 @@
 namespace bloomgauge {
 namespace {
 
-void require_within(uint64_t max_bytes, std::span<const Entry> entries) {
-  if (max_bytes == 0) return;
+/// Sweeping looks at this many entries a second, and at more while it finds many that expired.
+constexpr int64_t kSweepEffort = 500'000;
+
+/// The size of the entries as max_bytes counts it. Throws if they alone exceed that.
+uint64_t content_within(uint64_t max_bytes, std::span<const Entry> entries) {
   uint64_t content = 0;
   for (const Entry& entry : entries) content += EntryStore::content_bytes(entry);
   if (content > max_bytes) {
@@ -18,6 +21,7 @@ void require_within(uint64_t max_bytes, std::span<const Entry> entries) {
                 "or raise that",
                 format_size(content), format_size(max_bytes));
   }
+  return content;
 }
 
 }  // namespace
@@ -76,7 +80,9 @@ void LocalCache::put(std::span<const Put> puts) {
       const Millis ttl = put.ttl != 0 ? put.ttl : settings_.ttl;
       return Entry{put.key, put.value, ttl != 0 ? time + ttl : kNever};
     });
-    require_within(settings_.max_bytes, entries);
+    if (settings_.max_bytes != 0) {
+      sweep_before_evicting(content_within(settings_.max_bytes, entries), time);
+    }
     size_t new_keys = 0;
     for (uint32_t rebuilds = 0; !try_put(entries, hashes, new_keys);) {
       if (rebuild_) {
@@ -103,8 +109,14 @@ bool LocalCache::try_put(std::span<const Entry> entries, Hashes hashes, size_t& 
     if (edit.put(hashes[i], entries[i])) fresh.push_back(hashes[i]);
   });
   new_keys = fresh.size();
+  const uint64_t before_evicting = bytes();
   if (settings_.max_bytes != 0) evict(edit, settings_.max_bytes, memory_ceiling());
-  charge(bytes());
+  try {
+    charge(bytes());
+  } catch (const OutOfMemory& refusal) {
+    // The evictions are about to be taken back, so what they freed is lacking too.
+    throw OutOfMemory(refusal, refusal.shortfall() + before_evicting - bytes());
+  }
 
   Limit limit;
   if (settings_.when_full != WhenFull::Saturate) {
@@ -139,7 +151,7 @@ bool LocalCache::try_put(std::span<const Entry> entries, Hashes hashes, size_t& 
   ever_.add(fresh);
   if (rebuild_) rebuild_->guard.add(rebuilt_part(fresh));
   forget(edit, Event::Eviction);
-  edit.commit();
+  edit.commit(seed());
   return true;
 }
 
@@ -162,7 +174,7 @@ void LocalCache::commit_erasures(EntryStore::Edit& edit, Event event) {
   record(operations);
   for (const Hash& key : edit.erased_hashes()) guard_->table().remove(key);
   forget(edit, event);
-  edit.commit();
+  edit.commit(seed());
   settle(bytes());
 }
 
@@ -190,9 +202,54 @@ uint64_t LocalCache::sweep_all() {
   return expired;
 }
 
+/// The shard with the earliest expiry, if that has come.
+std::optional<size_t> LocalCache::due_shard(Millis time) const {
+  if (store_.earliest_expiry() > time) return std::nullopt;
+  size_t due = 0;
+  for (size_t shard = 1; shard < EntryStore::kShards; ++shard) {
+    if (store_.earliest_expiry(shard) < store_.earliest_expiry(due)) due = shard;
+  }
+  return due;
+}
+
+/// Makes room for `incoming` bytes out of expired entries, so that no live one is evicted instead.
+/// It gives up for a second if it has had to search far for very few.
+void LocalCache::sweep_before_evicting(uint64_t incoming, Millis time) {
+  constexpr int64_t kCreditForEachFound = 64;
+  if (time - sweep_credited_at_ >= kSecond) {
+    sweep_credited_at_ = time;
+    sweep_credit_ = kSweepEffort;
+  }
+  while (sweep_credit_ > 0 && (store_.content_bytes() + incoming > settings_.max_bytes ||
+                               bytes() + incoming > memory_ceiling())) {
+    const std::optional<size_t> shard = due_shard(time);
+    if (!shard) return;
+    sweep_credit_ -= static_cast<int64_t>(store_.size_of(*shard)) + 1;
+    sweep_credit_ += static_cast<int64_t>(sweep(*shard)) * kCreditForEachFound;
+  }
+}
+
+uint64_t LocalCache::count_evictable() const {
+  return settings_.max_bytes != 0 ? store_.entry_bytes() : 0;
+}
+
+std::optional<uint64_t> LocalCache::release(Sacrifice sacrifice, uint64_t wanted) {
+  const uint64_t before = bytes();
+  if (sacrifice == Sacrifice::Unused) {
+    const std::optional<size_t> shard = due_shard(now());
+    if (!shard) return std::nullopt;
+    sweep(*shard);
+  } else {
+    if (settings_.max_bytes == 0 || store_.size() == 0) return std::nullopt;
+    EntryStore::Edit edit(store_);
+    evict(edit, store_.content_bytes(), before - std::min(before, wanted));
+    commit_erasures(edit, Event::Eviction);
+  }
+  return before - std::min(before, bytes());
+}
+
 void LocalCache::do_upkeep() {
-  // Sweeping looks at this many entries a second, and at more while it finds many that expired.
-  int64_t effort = 500'000;
+  int64_t effort = kSweepEffort;
   const auto next_due = [&] {
     const std::shared_lock lock(lock_);
     const Millis time = now();

@@ -40,6 +40,8 @@ class LocalCache final : public Cache {
 
   void describe(Status& status) const override;
   void do_upkeep() override;
+  std::optional<uint64_t> release(Sacrifice sacrifice, uint64_t wanted) override;
+  uint64_t count_evictable() const override;
 
   uint64_t keys_held() const { return store_.size() + guard_->stale_keys(store_.size()); }
   uint64_t bytes() const;
@@ -49,6 +51,8 @@ class LocalCache final : public Cache {
   void forget(const EntryStore::Edit& edit, Event event);
   uint64_t sweep(size_t shard);
   uint64_t sweep_all();
+  std::optional<size_t> due_shard(Millis time) const;
+  void sweep_before_evicting(uint64_t incoming, Millis time);
 
   // local_cache_rebuild.cpp
   std::vector<Hash> rebuilt_part(Hashes hashes) const;
@@ -76,6 +80,8 @@ class LocalCache final : public Cache {
   std::optional<Rebuild> rebuild_;
   uint64_t last_guard_id_ = 0;
   size_t sweep_hand_ = 0;
+  int64_t sweep_credit_ = 0;  // How many more entries puts may look at in search of expired ones.
+  Millis sweep_credited_at_ = 0;
   DistinctCounter ever_;
   FpMeter meter_;
 };

@@ -36,14 +36,7 @@ std::vector<Hash> LocalCache::hashes_in(size_t shard) const {
 
 void LocalCache::start_rebuild(const Settings& settings, const Guard::Size& size,
                                std::string_view reason) {
-  const uint64_t needed = size.shape.bytes();
-  const uint64_t shortfall = bytes() + needed - std::min(bytes() + needed, memory_ceiling());
-  if (settings_.max_bytes != 0 && shortfall != 0 && shortfall < store_.content_bytes() / 2) {
-    EntryStore::Edit edit(store_);
-    evict(edit, settings_.max_bytes, bytes() - shortfall);
-    commit_erasures(edit, Event::Eviction);
-  }
-  charge(bytes() + needed);
+  charge(bytes() + size.shape.bytes());
   const uint64_t room = guard_->size().capacity - std::min(guard_->size().capacity, keys_held());
   rebuild_ = {.guard = Guard(++last_guard_id_, size),
               .settings = settings,
@@ -185,6 +178,7 @@ void LocalCache::patch(const SettingsEdit& edit) {
       next.write(operations);
       record(operations);
       settings_ = next;
+      settle(bytes());
     }
   });
   // Down to a lower max_bytes in steps, so that no other request waits for all of it.

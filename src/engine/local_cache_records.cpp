@@ -45,7 +45,7 @@ void LocalCache::replay_entries(Reader& in) {
   }
   EntryStore::Edit edit(store_);
   store_.visit(hashes, {}, [&](size_t i) { edit.put(hashes[i], entries[i]); });
-  edit.commit();
+  edit.commit(seed());
   ever_.add(hashes);
 }
 
@@ -61,7 +61,7 @@ void LocalCache::replay_erasures(Reader& in) {
   const std::vector<Hash> hashes = hash_keys(keys, seed());
   EntryStore::Edit edit(store_);
   store_.visit(hashes, {}, [&](size_t i) { edit.erase(hashes[i], keys[i]); });
-  edit.commit();
+  edit.commit(seed());
   if (!can_remove(settings_.kind)) {
     guard_->add(hashes);
     guard_->note_departures(hashes);

@@ -41,7 +41,9 @@ class LocalFilter final : public Filter {
 
   // local_filter_list.cpp
   void do_upkeep() override;
-  Policy policy(const Settings& settings) const;
+  std::optional<uint64_t> release(Sacrifice sacrifice, uint64_t wanted) override;
+  /// A change that can be refused may count on the memory that caches would then give up.
+  Policy policy(const Settings& settings, bool refusable = true) const;
   Pages spare_for(const Chain& chain, const Generations& next);
   Chain relisted(const Chain& chain, Generations next);
   void change(const Settings& settings, Generations next, std::string_view reason);

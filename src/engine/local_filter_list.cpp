@@ -9,8 +9,9 @@
 
 namespace bloomgauge {
 
-Policy LocalFilter::policy(const Settings& settings) const {
-  return {settings, now(), environment_.memory.available() + spare_.bytes()};
+Policy LocalFilter::policy(const Settings& settings, bool refusable) const {
+  const uint64_t evictable = refusable ? environment_.memory.evictable() : 0;
+  return {settings, now(), environment_.memory.available() + spare_.bytes() + evictable};
 }
 
 void LocalFilter::settle_memory() { settle(chain_.bytes() + observer_.bytes() + replies_.bytes()); }
@@ -93,7 +94,7 @@ void LocalFilter::change(const Settings& settings, Generations next, std::string
 /// A window ends on time even if the journal is failing, so the record of it waits for the next
 /// write. A restart before then comes to the same list, or a later one.
 void LocalFilter::pass_time(bool adding) {
-  const Policy rules = policy(settings_);
+  const Policy rules = policy(settings_, adding);
   if (!rules.is_due(chain_.generations(), adding)) return;
   Generations next = rules.after_time(chain_.generations(), adding);
   Chain chain = adding ? relisted(chain_, std::move(next)) : chain_.relisted(std::move(next));
@@ -149,6 +150,11 @@ void LocalFilter::do_upkeep() {
     }
     return cold.empty() ? spare_.take_cold() : cold;
   });
+}
+
+std::optional<uint64_t> LocalFilter::release(Sacrifice /*sacrifice*/, uint64_t /*wanted*/) {
+  if (spare_.bytes() == 0) return std::nullopt;
+  return spare_.take().size();
 }
 
 /// Holds spare memory while adds come at a pace that will soon call for another table.

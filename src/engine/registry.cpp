@@ -89,6 +89,12 @@ std::shared_ptr<Resource> Registry::merge(const std::shared_ptr<Resource>& resou
   if (target == nullptr || merged == nullptr) {
     throw Error(Fault::Conflict, "only filters that are not shared can be merged");
   }
+  // Room cannot be made while the target is locked, so it is made first, for a copy of both.
+  Budget& budget = environment_.memory;
+  Room room(budget, environment_.neighbours);
+  const uint64_t needed = budget.used() + old->memory_bytes() + resource->memory_bytes();
+  if (needed > budget.limit()) room.make(needed - budget.limit());
+  resource->mark_built();
   resource->succeed(*old);
   install(resource, old.get(), [&] { merged->merge_with(*target); });
   log::info("merged", {{"filter", resource->name()}});
@@ -126,6 +132,7 @@ void Registry::install(const std::shared_ptr<Resource>& resource, Resource* old,
 }
 
 void Registry::restore(const std::shared_ptr<Resource>& resource) {
+  resource->mark_built();
   const std::lock_guard lock(names_mutex_);
   names_[resource->name()] = resource;
 }

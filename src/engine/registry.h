@@ -36,7 +36,9 @@ class Registry {
 
   /// Without an archive nothing is stored. Without `make_shared`, "shared": true is refused.
   Registry(const Environment& environment, Archive* archive, Factory make_shared = {})
-      : environment_(environment), archive_(archive), make_shared_(std::move(make_shared)) {}
+      : environment_(environment), archive_(archive), make_shared_(std::move(make_shared)) {
+    environment_.neighbours = [this] { return list(); };
+  }
 
   const Environment& environment() const { return environment_; }
   std::shared_ptr<Resource> make(const std::string& name, const Settings& settings) const;

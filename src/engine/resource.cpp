@@ -35,6 +35,7 @@ Resource::Resource(std::string name, const Settings& settings, const Environment
       settings_(settings),
       name_(std::move(name)),
       type_(settings.type),
+      is_shared_(settings.shared),
       seed_(settings.seed),
       memory_(environment.memory),
       events_(std::make_shared<EventCounts<std::atomic<double>>>()) {}
@@ -148,23 +149,43 @@ void Resource::note_refusal(const Error& error) {
   }
 }
 
+std::optional<uint64_t> Resource::give_way(Sacrifice sacrifice, uint64_t bytes) {
+  // One that is shared has nothing to give, and its lock may be waiting for the network.
+  if (is_shared_) return std::nullopt;
+  std::optional<uint64_t> freed;
+  succeeds([&] { write_unasked([&] { freed = release(sacrifice, bytes); }); });
+  return freed;
+}
+
 void Resource::reserve(uint64_t bytes) {
   if (memory_.bytes() == 0) bytes += kOverhead;
-  const Budget& budget = environment_.memory;
-  if (overdraft_ != 0 && budget.used() + bytes <= budget.limit() + overdraft_ + kOverhead) {
-    memory_.settle(memory_.bytes() + bytes);
-  } else if (!memory_.try_grow(bytes)) {
-    throw Error(Fault::NoRoom,
-                "{} {} needs {} more memory, and {} of the {} budget is free; raise --max-memory, "
-                "or delete or shrink something",
-                name_of(type_), name_, format_size(bytes), format_size(budget.available()),
-                format_size(budget.limit()));
+  Budget& budget = environment_.memory;
+  const uint64_t limit = budget.limit() + (overdraft_ != 0 ? overdraft_ + kOverhead : 0);
+  // Nothing is evicted for what is loaded at start-up, whose overdraft is the whole budget.
+  const bool makes_room = !built_ && overdraft_ < budget.limit();
+  for (Room room(budget, environment_.neighbours); !memory_.try_grow(bytes);) {
+    const uint64_t needed = budget.used() + bytes;
+    if (needed <= limit) {
+      if (overdraft_ != 0) return memory_.settle(memory_.bytes() + bytes);
+      continue;
+    }
+    // An overdraft is the memory of the one it replaces, which therefore has nothing more to give.
+    if (makes_room && room.make(needed - limit, overdraft_ != 0 ? name_ : "")) continue;
+    throw OutOfMemory(
+        {Fault::NoRoom,
+         "{} {} needs {} more memory, and {} of the {} budget is free; raise --max-memory, "
+         "or delete or shrink something",
+         name_of(type_), name_, format_size(bytes), format_size(budget.available()),
+         format_size(budget.limit())},
+        needed - limit);
   }
 }
 
 void Resource::settle(uint64_t bytes) {
-  memory_.settle(bytes + kOverhead);
+  const uint64_t evictable = count_evictable();
+  memory_.settle(bytes + kOverhead, evictable);
   memory_bytes_.store(bytes, std::memory_order_relaxed);
+  evictable_bytes_.store(evictable, std::memory_order_relaxed);
 }
 
 void Resource::charge(uint64_t bytes) {
@@ -175,7 +196,8 @@ void Resource::charge(uint64_t bytes) {
 
 uint64_t Resource::memory_ceiling() const {
   const Budget& budget = environment_.memory;
-  const uint64_t others = budget.used() - memory_.bytes() + kOverhead;
+  const uint64_t others =
+      budget.used() - memory_.bytes() + kOverhead + Room::promised_to_others(budget);
   return budget.limit() - std::min(budget.limit(), others);
 }
 

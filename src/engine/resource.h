@@ -5,12 +5,14 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/blocking.h"
 #include "base/budget.h"
 #include "engine/record.h"
+#include "engine/room.h"
 #include "engine/skip.h"
 #include "engine/status.h"
 
@@ -21,6 +23,7 @@ struct Environment {
   const Clock& clock;
   Budget& memory;
   SkipSink* skips = nullptr;
+  Neighbours neighbours{};  ///< Set by the Registry.
 };
 
 /// Thrown by a write to something that was reset, imported over or deleted while the write
@@ -48,6 +51,12 @@ class Resource {
   uint64_t seed() const { return seed_; }
   Settings settings() const;
   uint64_t memory_bytes() const { return memory_bytes_; }
+
+  /// The part of its memory that it would give up for another's write.
+  uint64_t evictable_bytes() const { return evictable_bytes_; }
+  /// Takes one short step towards freeing `bytes`. Returns what that freed, or nothing if it has
+  /// no more of that kind to give. Call it with no resource locked.
+  std::optional<uint64_t> give_way(Sacrifice sacrifice, uint64_t bytes);
 
   /// Throws if it can answer nothing but its status.
   virtual void require_available() const {}
@@ -82,6 +91,8 @@ class Resource {
   void attach(std::shared_ptr<Journal> journal) { journal_ = std::move(journal); }
   /// Lets it take this much more than the budget has, while it is being created or loaded.
   void allow_overdraft(uint64_t bytes) { overdraft_ = bytes; }
+  /// Ends its creation or loading, during which it holds no lock and so makes room as it goes.
+  void mark_built() { built_ = true; }
   /// Takes over the counters of the one it replaces, so that they never reset.
   void succeed(const Resource& predecessor) { events_ = predecessor.events_; }
   /// Runs `install` with writes held off. Unless it throws, writes then throw Replaced.
@@ -96,15 +107,29 @@ class Resource {
   /// Writes the operations that restore all but the bulk, which the result then yields.
   virtual Pieces save(Writer& out) const = 0;
   virtual void write_tallies(Writer& out) const = 0;
+  /// The step of `give_way`.
+  virtual std::optional<uint64_t> release(Sacrifice /*sacrifice*/, uint64_t /*wanted*/) {
+    return std::nullopt;
+  }
+  virtual uint64_t count_evictable() const { return 0; }
 
   virtual void do_upkeep() = 0;
 
-  /// Runs `change` under the write lock, then waits for the disk if replies must.
+  /// Runs `change` under the write lock, then waits for the disk if replies must. If memory is
+  /// refused and others can give way, `change` runs again.
   template <class Change>
   void write(Change change) {
     const bool syncs = journal_ && journal_->syncs_each_write();
     if (syncs) about_to_block();
-    write_unasked(change);
+    for (Room room(environment_.memory, environment_.neighbours);;) {
+      try {
+        write_unasked(change);
+        break;
+      } catch (const OutOfMemory& refusal) {
+        about_to_block();
+        if (!room.make(refusal.shortfall())) throw;
+      }
+    }
     if (syncs) journal_->sync();
   }
   /// The same for keys and values, whose refusal for lack of room is a matter of health.
@@ -134,13 +159,13 @@ class Resource {
   void note_refusal(const Error& error);
   void tallies_changed() const;
 
-  /// Takes `bytes` more of the memory budget, or throws.
+  /// Takes `bytes` more of the memory budget, or throws OutOfMemory.
   void reserve(uint64_t bytes);
   /// Sets the memory charged to what is really held.
   void settle(uint64_t bytes);
   /// The same, but throws if that is more than the budget has.
   void charge(uint64_t bytes);
-  /// The most that `charge` would accept now.
+  /// The most that it can hold without taking room that was made for another write.
   uint64_t memory_ceiling() const;
 
   template <class Number>
@@ -164,10 +189,13 @@ class Resource {
 
   const std::string name_;
   const Type type_;
+  const bool is_shared_;
   std::atomic<uint64_t> seed_;
   Reservation memory_;
   uint64_t overdraft_ = 0;
   std::atomic<uint64_t> memory_bytes_{0};
+  std::atomic<uint64_t> evictable_bytes_{0};
+  bool built_ = false;
   std::shared_ptr<Journal> journal_;
   std::shared_ptr<EventCounts<std::atomic<double>>> events_;
   std::atomic<bool> replaced_{false};

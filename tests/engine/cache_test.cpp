@@ -102,6 +102,71 @@ TEST(Cache, AtTheMemoryBoundItRefusesUnlessItMayEvict) {
   }
 }
 
+TEST(Cache, SurvivorsKeepTheirValuesAsMemoryShrinksAroundThem) {
+  Rig rig;
+  const auto cache = rig.cache({.capacity = 20'000, .fp_rate = 0.01});
+  const uint64_t empty = cache->memory_bytes();
+  const Strings keys = numbered("key", 0, 20'000);
+  const auto value_of = [&](size_t i) { return keys[i] + std::string(i % 7 * 300, 'v'); };
+  Strings leaving;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    put(*cache, {keys[i], keys[i]}, value_of(i));
+    if (i % 20 != 0) leaving.push_back(keys[i]);
+  }
+  const uint64_t full = cache->memory_bytes();
+  cache->invalidate(views_of(leaving));
+  EXPECT_LT(cache->memory_bytes() - empty, (full - empty) / 15);
+  const Strings results = get(*cache, keys);
+  for (size_t i = 0; i < keys.size(); i += 20) ASSERT_EQ(results[i], "HIT " + value_of(i));
+}
+
+TEST(Cache, ASmallEntryCostsLittleMoreThanItsBytes) {
+  Rig rig;
+  const auto cache = rig.cache({.capacity = 100'000, .fp_rate = 0.01});
+  put(*cache, numbered("fourteen-bytes", 100'000, 100'000), std::string(100, 'v'));
+  EXPECT_LT(cache->memory_bytes() / 100'000, 160U);
+}
+
+TEST(Cache, ExpiredEntriesOfAnyCacheGiveWayBeforeLiveOnes) {
+  Rig rig(Rig::Storage::None, 8 * kMiB);
+  const std::string value(1000, 'v');
+  const auto evicting = rig.cache({.capacity = 10'000, .fp_rate = 0.01, .max_bytes = kGiB});
+  const auto other =
+      rig.registry
+          ->create("d", {.type = Type::Cache, .capacity = 10'000, .fp_rate = 0.01}, IfPresent::Keep)
+          .resource;
+  put(*evicting, numbered("key", 0, 3000), value);
+  put(dynamic_cast<Cache&>(*other), numbered("key", 0, 4000), value, kSecond);
+  rig.clock.advance(2 * kSecond);
+  rig.filter({.capacity = 2'000'000, .fp_rate = 0.01});
+  EXPECT_EQ(count_hits(*evicting, numbered("key", 0, 3000)), 3000U);
+  EXPECT_LE(rig.memory.used(), rig.memory.limit());
+}
+
+TEST(Cache, APutThatCanNeverFitEvictsNothing) {
+  Rig rig(Rig::Storage::None, 4 * kMiB);
+  const std::string value(1000, 'v');
+  const auto cache = rig.cache({.capacity = 10'000, .fp_rate = 0.01, .max_bytes = kGiB});
+  put(*cache, numbered("key", 0, 3000), value);
+  refusal(Fault::NoRoom, [&] { put(*cache, numbered("more", 0, 4500), value); });
+  EXPECT_EQ(count_hits(*cache, numbered("key", 0, 3000)), 3000U);
+}
+
+TEST(Cache, ItDoesNotTakeBackTheRoomThatItGaveUp) {
+  Rig rig(Rig::Storage::None, 8 * kMiB);
+  const std::string value(1000, 'v');
+  const auto cache =
+      rig.cache({.capacity = 10'000, .fp_rate = 0.01, .kind = Kind::Counting, .max_bytes = kGiB});
+  const auto filter = rig.filter({.capacity = 10'000, .fp_rate = 0.0001});
+  for (uint64_t at = 0; at < 10'000; at += 100) put(*cache, numbered("old", at, 100), value);
+  const std::jthread putter([&](const std::stop_token& stop) {
+    for (uint64_t at = 0; !stop.stop_requested(); at += 100)
+      put(*cache, numbered("key", at, 100), value);
+  });
+  for (uint64_t at = 0; at < 500'000; at += 10'000) add(*filter, numbered("key", at, 10'000));
+  EXPECT_LE(filter->status().generations, 7U);
+}
+
 TEST(Cache, WhatFittedTheBudgetLoadsWithinIt) {
   Rig rig(Rig::Storage::Disk, 8 * kMiB);
   const std::string value(1000, 'v');
