@@ -8,6 +8,7 @@ namespace bloomgauge::machine {
 
 /// The machine's memory, or the lowest limit on this process's cgroup if that is less.
 uint64_t memory();
+/// The cores that it may run on, or its cgroup's CPU quota, rounded up, if that is less.
 size_t cores();
 /// Raises the limit on descriptors as far as it may, and returns it.
 size_t raise_descriptor_limit();

@@ -1,5 +1,10 @@
-#include <CLI/CLI.hpp>
+#include <unistd.h>
 
+#include <CLI/CLI.hpp>
+#include <set>
+
+#include "base/log.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "cli/config.h"
 #include "cli/inspect.h"
@@ -19,15 +24,43 @@ CLI::Option* with_variable(CLI::Option* option) {
   return option->envname("BLOOMGAUGE_" + name);
 }
 
-/// They come of an unset shell variable. Taken for absent, one would turn off the token or TLS.
+/// An empty variable counts as unset, except where that would turn off a token or change what TLS
+/// trusts. An empty flag is always a slip.
 void refuse_empty_values(const CLI::App& command) {
   for (const CLI::Option* option : command.get_options()) {
     if (std::count(option->results().begin(), option->results().end(), "") != 0)
       throw Error(Fault::Invalid, "{}: it is empty", option->get_name());
     const char* variable = std::getenv(option->get_envname().c_str());
-    if (option->empty() && variable != nullptr && *variable == '\0')
+    const std::string name = option->get_name();
+    const bool is_strict =
+        name.ends_with("token-file") || name.starts_with("--tls-") || name == "--redis-ca";
+    if (is_strict && option->empty() && variable != nullptr && *variable == '\0')
       throw Error(Fault::Invalid, "{} is empty; give it a value, or unset it",
                   option->get_envname());
+  }
+}
+
+/// Kubernetes sets such variables for every Service, and ours is usually named bloomgauge.
+bool is_service_link(std::string_view name, std::string_view value) {
+  const auto has = [name](std::string_view part) { return name.find(part) != std::string::npos; };
+  return has("_SERVICE_HOST") || has("_SERVICE_PORT") || (has("_PORT_") && has("_TCP")) ||
+         (name.ends_with("_PORT") && value.starts_with("tcp://"));
+}
+
+/// Never shows a value, which may be a secret.
+void warn_of_unknown_variables(const CLI::App& app) {
+  std::set<std::string> known;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    for (const CLI::Option* option : command->get_options()) known.insert(option->get_envname());
+  }
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    std::string_view value = *entry;
+    const std::string name(take_until(value, '='));
+    if (!name.starts_with("BLOOMGAUGE_") || known.contains(name) || is_service_link(name, value))
+      continue;
+    log::warning("unknown_variable",
+                 {{"name", printable(std::string_view(name))},
+                  {"advice", "It is ignored. Check its spelling against bloomgauge --help."}});
   }
 }
 
@@ -82,6 +115,7 @@ void add_serve(CLI::App& app, ServeOptions& options) {
          "How long a server may stay silent (default 5s)");
   command.callback([&] {
     refuse_empty_values(command);
+    warn_of_unknown_variables(app);
     serve(options);
   });
 }
