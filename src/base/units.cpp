@@ -1,6 +1,7 @@
 #include "base/units.h"
 
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <ctime>
 #include <optional>
@@ -64,6 +65,7 @@ std::optional<Millis> read_duration(std::string_view text) {
 std::optional<Millis> read_rfc3339(std::string text) {
   // A query string turns the plus of an offset into a space.
   if (text.size() > 20 && text[text.size() - 6] == ' ') text[text.size() - 6] = '+';
+  for (char& c : text) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   std::tm fields{};
   const char* end = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &fields);
   if (end == nullptr) return std::nullopt;
@@ -75,6 +77,11 @@ std::optional<Millis> read_rfc3339(std::string text) {
   end = strptime(rest.data(), "%z", &fields);
   if (!fraction || end != text.data() + text.size()) return std::nullopt;
   const Millis offset = fields.tm_gmtoff;
+  // strptime takes any day up to 31, and timegm would carry it into the next month.
+  std::tm day{.tm_mday = fields.tm_mday, .tm_mon = fields.tm_mon, .tm_year = fields.tm_year};
+  timegm(&day);
+  if (day.tm_mday != fields.tm_mday || fields.tm_sec > 60 || std::abs(offset) * kSecond >= kDay)
+    return std::nullopt;
   return (timegm(&fields) - offset) * kSecond + std::llround(*fraction * kSecond);
 }
 

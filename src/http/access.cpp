@@ -48,7 +48,8 @@ std::string read_token_file(const std::string& path) {
 void authorize(const Request& request, Access access, const Tokens& tokens) {
   const Head& head = request.head;
   const bool asks_for_token = !tokens.write.empty() && !request.listener.monitoring_only;
-  if (!asks_for_token && request.listener.reach == Reach::Loopback &&
+  // A probe shows nothing, and a load balancer sends it under the service's own name.
+  if (!asks_for_token && access != Access::Probe && request.listener.reach == Reach::Loopback &&
       !names_this_machine(head.host)) {
     throw Error(Fault::Forbidden,
                 "the Host {} is not this machine; use localhost or 127.0.0.1, or start bloomgauge "

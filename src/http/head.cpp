@@ -14,8 +14,11 @@ namespace {
 struct WholeHead : Head {
   std::string_view length;
   std::string_view transfer_encoding;
-  std::string_view connection;
   std::string_view expect;
+  bool asks_to_close = false;
+  bool asks_to_keep_alive = false;
+  std::optional<bool> allows_gzip;
+  bool allows_any_encoding = false;
 };
 
 struct KnownHeader {
@@ -24,12 +27,10 @@ struct KnownHeader {
   bool may_repeat = false;
 };
 
-constexpr std::array<KnownHeader, 12> kKnownHeaders{{
+constexpr std::array<KnownHeader, 10> kKnownHeaders{{
     {"Host", &WholeHead::host},
     {"Content-Length", &WholeHead::length},
     {"Content-Type", &WholeHead::content_type},
-    {"Accept-Encoding", &WholeHead::accept_encoding, true},
-    {"Connection", &WholeHead::connection, true},
     {"Transfer-Encoding", &WholeHead::transfer_encoding},
     {"Expect", &WholeHead::expect},
     {"Origin", &WholeHead::origin},
@@ -53,6 +54,19 @@ bool lists(std::string_view list, std::string_view word) {
   return false;
 }
 
+/// Reads a list such as "br, gzip;q=0.5", in which a weight of zero refuses an encoding.
+void parse_accept_encoding(std::string_view list, WholeHead& head) {
+  while (!list.empty()) {
+    std::string_view weight = take_until(list, ',');
+    const std::string_view coding = trim(take_until(weight, ';'));
+    take_until(weight, '=');
+    const bool is_allowed = parse_number<double>(trim(weight)).value_or(1) > 0;
+    if (coding == "*") head.allows_any_encoding = is_allowed;
+    if (equals_ignoring_case(coding, "gzip") || equals_ignoring_case(coding, "x-gzip"))
+      head.allows_gzip = is_allowed;
+  }
+}
+
 void parse_request_line(std::string_view line, Head& head) {
   const size_t first = line.find(' ');
   const size_t last = line.rfind(' ');
@@ -74,11 +88,20 @@ void parse_header(std::string_view line, WholeHead& head) {
   if (colon == std::string_view::npos || name.empty() || has_blank(name)) {
     throw Error(Fault::Invalid, "a header line is not Name: value");
   }
+  const std::string_view value = trim(line.substr(colon + 1));
+  const auto is = [name](std::string_view other) {
+    return name.size() == other.size() && equals_ignoring_case(name, other);
+  };
+  // These two are lists, which may be spread over several lines.
+  if (is("Accept-Encoding")) parse_accept_encoding(value, head);
+  if (is("Connection")) {
+    head.asks_to_close |= lists(value, "close");
+    head.asks_to_keep_alive |= lists(value, "keep-alive");
+  }
   for (const KnownHeader& header : kKnownHeaders) {
-    if (name.size() != header.name.size() || !equals_ignoring_case(name, header.name)) continue;
-    const std::string_view value = trim(line.substr(colon + 1));
+    if (!is(header.name)) continue;
     std::string_view& known = head.*header.value;
-    if (known.data() != nullptr && known != value && !header.may_repeat) {
+    if (known.data() != nullptr && !header.may_repeat && (known != value || is("Host"))) {
       throw Error(Fault::Invalid, "the header {} is given twice", header.name);
     }
     known = value;
@@ -87,8 +110,7 @@ void parse_header(std::string_view line, WholeHead& head) {
 }
 
 void apply_framing(WholeHead& head) {
-  head.keep_alive =
-      head.is_http_1_0 ? lists(head.connection, "keep-alive") : !lists(head.connection, "close");
+  head.keep_alive = !head.asks_to_close && (!head.is_http_1_0 || head.asks_to_keep_alive);
   head.expects_continue = !head.is_http_1_0 && lists(head.expect, "100-continue");
   head.is_chunked = head.transfer_encoding.data() != nullptr;
   if (head.is_chunked && !equals_ignoring_case(head.transfer_encoding, "chunked")) {
@@ -134,6 +156,9 @@ Head parse_head(std::string_view bytes) {
     parse_header(line, head);
   }
   apply_framing(head);
+  if (head.host.data() == nullptr ? !head.is_http_1_0 : has_blank(head.host))
+    throw Error(Fault::Invalid, "HTTP/1.1 needs a Host header with one name, such as localhost");
+  head.accepts_gzip = head.allows_gzip.value_or(head.allows_any_encoding);
   return static_cast<const Head&>(head);
 }
 

@@ -18,6 +18,7 @@ struct Head {
   bool keep_alive = false;
   bool expects_continue = false;
   bool is_chunked = false;
+  bool accepts_gzip = false;
   uint64_t content_length = 0;
 
   std::string_view host;
@@ -25,7 +26,6 @@ struct Head {
   std::string_view authorization;
   std::string_view content_type;
   std::string_view content_encoding;
-  std::string_view accept_encoding;
   std::string_view idempotency_key;
   std::string_view traceparent;
 };

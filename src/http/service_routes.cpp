@@ -34,7 +34,7 @@ Reply metrics(const Call& call) {
                  .skip_log = backend.skips.status(),
                  .sources = backend.sources != nullptr ? backend.sources->statuses()
                                                        : std::vector<redis::SourceStatus>()});
-  if (call.head.accept_encoding.find("gzip") != std::string_view::npos) {
+  if (call.head.accepts_gzip) {
     reply.body = gzip(reply.body);
     reply.headers.emplace_back("Content-Encoding", "gzip");
   }

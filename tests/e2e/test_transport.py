@@ -146,7 +146,7 @@ def test_an_error_is_valid_json_and_nothing_of_it_is_in_a_header(server, f):
     for reply in (
         server.put("/v1/filters/g", b'{"\xff\r\nX-Evil: 1'),
         server.put("/v1/filters/g%0D%0AX-Evil:%FF", {"capacity": 1, "fp_rate": 0.1}),
-        ask(server, b"\xff /healthz HTTP/1.1\r\n\r\n"),
+        ask(server, b"\xff /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"),
     ):
         reply.refused(reply.status)
         assert reply.status in (400, 405)

@@ -92,7 +92,8 @@ void fuzz(std::string_view input) {
 
   const std::string word(input.substr(0, 40));
   const std::string request = fmt::format(
-      "PUT /v1/caches/c/keys/{0}?context={0} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n{1}",
+      "PUT /v1/caches/c/keys/{0}?context={0} HTTP/1.1\r\nHost: a\r\n"
+      "Transfer-Encoding: chunked\r\n\r\n{1}",
       percent_encoded(word), chunked(input));
   require(deliver(request, kWhole) == Transcript{word, word, std::string(input), ""},
           "any bytes survive as a key, a parameter and a chunked body");
