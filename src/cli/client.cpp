@@ -99,8 +99,9 @@ Client::~Client() = default;
 
 std::string Client::get(const std::string& target) { return body_of(http_->Get(target), server_); }
 
+// Under this type the server never takes a line for a JSON batch.
 std::string Client::post_lines(const std::string& target, const std::string& lines) {
-  return body_of(http_->Post(target, lines, "text/plain"), server_);
+  return body_of(http_->Post(target, lines, "application/x-ndjson"), server_);
 }
 
 std::string printable(std::string text) {

@@ -5,40 +5,32 @@
 #include <string>
 
 #include "base/file.h"
+#include "base/key_lines.h"
 
 namespace bloomgauge {
 
-/// Cuts a file of one key a line, of any length, into request bodies.
+/// Reads a file or a pipe of one key a line, piece by piece.
 class KeyFile {
  public:
-  struct Piece {
-    std::string body;
-    uint64_t lines = 0;
-    uint64_t bytes = 0;  ///< Of the file.
-  };
-
   /// "-" is standard input.
   explicit KeyFile(const std::string& path);
 
   /// Zero for a pipe.
   uint64_t size() const { return size_; }
+  uint64_t bytes_read() const { return bytes_read_; }
+  bool is_gzipped() const { return stream_.is_gzipped(); }
 
-  /// Empty at the end. A line that cannot be a key throws, once all before it have been returned.
-  std::optional<Piece> next();
+  /// As KeyLineStream::next, but empty only at the end. Lines from a slow pipe are not held back.
+  std::optional<KeyLines> next();
 
  private:
-  void fill();
-  void check_start();
-  /// Why the line cannot be a key, or nothing.
-  static std::string flaw_in(std::string_view line);
+  void read_more();
 
-  std::string name_;
+  KeyLineStream stream_;
   std::optional<File> file_;
   int descriptor_ = 0;
   uint64_t size_ = 0;
-  std::string unsent_;
-  uint64_t lines_ = 0;
-  bool has_ended_ = false;
+  uint64_t bytes_read_ = 0;
 };
 
 }  // namespace bloomgauge

@@ -16,11 +16,31 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// The server drops one from the start of each body. Sending one keeps it from taking a key's own
+/// first bytes for one.
+constexpr std::string_view kBom = "\xef\xbb\xbf";
+
+/// One request's worth of the file.
+struct Piece {
+  Piece(const KeyLines& read, uint64_t file_position)
+      : body(std::string(kBom).append(read.text)), lines(read.line_count()), end(file_position) {
+    for (const std::string_view key : read.keys)
+      padded_keys += key.back() == ' ' || key.back() == '\t' || key.back() == '\r' ? 1 : 0;
+  }
+
+  std::string body;
+  uint64_t lines;
+  uint64_t end;
+  uint64_t padded_keys = 0;
+};
+
 struct Tally {
   uint64_t lines = 0;
   uint64_t bytes = 0;
   uint64_t unseen = 0;
   uint64_t seen = 0;
+  /// Keys that end in white space, which is seldom meant.
+  uint64_t padded_keys = 0;
   /// Sent with no reply.
   uint64_t lines_in_doubt = 0;
 
@@ -71,7 +91,7 @@ std::string add(Client& client, const LoadOptions& options, const std::string& b
   }
 }
 
-void send(Client& client, const LoadOptions& options, const KeyFile::Piece& piece, Tally& tally) {
+void send(Client& client, const LoadOptions& options, const Piece& piece, Tally& tally) {
   std::string answers;
   try {
     answers = add(client, options, piece.body);
@@ -82,7 +102,8 @@ void send(Client& client, const LoadOptions& options, const KeyFile::Piece& piec
   if (count_byte(answers, '\n') != piece.lines)
     throw Error(Fault::Invalid, "{} does not answer as bloomgauge does", options.client.server);
   tally.lines += piece.lines;
-  tally.bytes += piece.bytes;
+  tally.bytes = piece.end;
+  tally.padded_keys += piece.padded_keys;
   tally.unseen += count_byte(answers, '0');
   tally.seen += count_byte(answers, '1');
 }
@@ -95,9 +116,10 @@ void send_all(KeyFile& file, Client& client, const LoadOptions& options, Tally& 
     if (sending.valid()) sending.get();
   };
   try {
-    while (auto next = file.next()) {
+    while (const auto lines = file.next()) {
+      Piece next(*lines, file.bytes_read());
       finish_sending();
-      sending = std::async(std::launch::async, [&, piece = std::move(*next)] {
+      sending = std::async(std::launch::async, [&, piece = std::move(next)] {
         send(client, options, piece, tally);
         progress.show(tally);
       });
@@ -109,11 +131,13 @@ void send_all(KeyFile& file, Client& client, const LoadOptions& options, Tally& 
   finish_sending();
 }
 
-std::string how_far(const Tally& tally) {
+std::string how_far(const Tally& tally, const KeyFile& file) {
   std::string text = fmt::format("Lines loaded: {}.", tally.lines);
   if (tally.lines_in_doubt != 0)
     text += fmt::format(" The next {} may have been loaded too.", tally.lines_in_doubt);
-  if (tally.lines != 0) text += fmt::format(" Resume with tail -n +{}.", tally.lines + 1);
+  if (tally.lines != 0)
+    text += fmt::format(" Resume with {}tail -n +{}.", file.is_gzipped() ? "zcat | " : "",
+                        tally.lines + 1);
   return text;
 }
 
@@ -129,11 +153,17 @@ void load(const LoadOptions& options) {
     add(client, options, "");  // A wrong name or token then fails before a pipe is consumed.
     send_all(file, client, options, tally);
   } catch (const Error& error) {
-    throw Error(error.fault(), "{}\n{}", error.what(), how_far(tally));
+    throw Error(error.fault(), "{}\n{}", error.what(), how_far(tally, file));
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("Loaded {} keys into {} in {:.2f} s: {} new, {} seen.\n", tally.keys(), options.filter,
              elapsed.count(), tally.unseen, tally.seen);
+  if (tally.padded_keys != 0) {
+    fmt::print(
+        "Keys with trailing spaces: {}. The spaces are part of the key; to drop them, load through "
+        "sed 's/[[:space:]]*$//'.\n",
+        tally.padded_keys);
+  }
 }
 
 }  // namespace bloomgauge

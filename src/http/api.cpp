@@ -48,6 +48,7 @@ std::string Api::methods_at(const Path& path) const {
 }
 
 const Api::Entry& Api::match(const Request& request, const Path& path) const {
+  refuse_stray_slash(path);
   const std::string_view method = request.head.method == "HEAD" ? "GET" : request.head.method;
   for (const Entry& entry : entries_) {
     if (entry.route.method != method || !fits(path, entry.path)) continue;
@@ -78,9 +79,9 @@ Call Api::call_for(const Request& request, const Route& route, const Path& path)
             request.upload,
             path.collection == "caches" ? Type::Cache : Type::Filter,
             percent_decode(path.name, false),
-            percent_decode(path.key, false),
+            {},
             Query(path.query, route.parameters)};
-  if (path.has_key) require_key(call.key, "the key in the path", 0);
+  call.key = key_of(path, call.query);
   return call;
 }
 

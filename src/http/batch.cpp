@@ -3,9 +3,9 @@
 #include "http/batch.h"
 
 #include <algorithm>
+#include <array>
 
-#include "base/cpu.h"
-#include "base/huge_pages.h"
+#include "base/key_lines.h"
 #include "base/text.h"
 #include "http/limits.h"
 #include "http/service.h"
@@ -19,35 +19,60 @@ std::string_view media_type(std::string_view content_type) {
   return trim(take_until(content_type, ';'));
 }
 
+constexpr std::array<std::string_view, 5> kJsonLinesTypes{
+    "application/x-ndjson", "application/ndjson", "application/jsonl", "application/jsonlines",
+    "application/x-jsonlines"};
+
+/// `fetch` labels every string as text/plain, so such a body may be JSON.
+bool is_json_sent_as_text(std::string_view text) {
+  if (text == "[object Object]") {
+    throw Error(Fault::Invalid,
+                "the body is what JavaScript makes of an object; pass it through JSON.stringify");
+  }
+  if (!is_json_document(text)) return false;
+  if (!trim(text).starts_with('[')) return true;
+  if (text.find('\n') == text.size() - 1) return false;  // It is framed as one line.
+  throw Error(Fault::Invalid,
+              R"(the body is a JSON array sent as text/plain; send {{"keys":[...]}}, or if each )"
+              "line is a key, send Content-Type: application/x-ndjson");
+}
+
 bool is_json(std::string_view body, std::string_view content_type) {
   const std::string_view type = media_type(content_type);
-  if (equals_ignoring_case(type, "text/plain")) return false;
-  if (equals_ignoring_case(type, kJson) || type.ends_with("+json")) return true;
-  if (type.empty() || equals_ignoring_case(type, kFormType)) {
+  const auto is = [type](std::string_view name) { return equals_ignoring_case(type, name); };
+  if (is(kJson) || type.ends_with("+json")) return true;
+  if (is("text/plain")) return is_json_sent_as_text(without_bom(body, "the body"));
+  if (type.empty() || is(kFormType)) {
     const std::string_view text = trim(without_bom(body, "the body"));
     return text.starts_with('{') || text.starts_with('[');
   }
+  if (std::any_of(kJsonLinesTypes.begin(), kJsonLinesTypes.end(), is)) return false;
   throw Error(Fault::UnsupportedEncoding,
-              "Content-Type must be application/json, or text/plain for one key a line; got {}",
+              "Content-Type must be application/json, or text/plain or application/x-ndjson for "
+              "one key a line; got {}",
               quote(content_type));
 }
 
-BLOOMGAUGE_PER_CPU bool are_within_limits(Keys keys) {
-  static_assert(std::has_single_bit(limits::kKey));
-  size_t bits = 0;
-  for (const std::string_view key : keys) bits |= key.size() - 1;
-  return bits < limits::kKey;
+/// Under curl's default type, one unended line cannot be told from a file that curl -d has joined.
+void refuse_joined_lines(std::string_view body, std::string_view content_type) {
+  if (equals_ignoring_case(media_type(content_type), kFormType) &&
+      body.find('\n') == std::string_view::npos && !text_lines(body, "the body").empty()) {
+    throw Error(Fault::Invalid,
+                "the body has no newline; if it is one line, end it with a newline or add -H "
+                "'Content-Type: text/plain'. If it was several, curl -d @FILE has joined them, "
+                "which --data-binary @FILE does not");
+  }
 }
 
 }  // namespace
 
 void require_key(std::string_view key, std::string_view place, size_t number) {
-  if (!key.empty() && key.size() <= limits::kKey) return;
+  if (!key.empty() && key.size() <= kLongestKey) return;
   const std::string subject =
       number == 0 ? std::string(place) : fmt::format("{} {}", place, number);
   if (key.empty()) throw Error(Fault::Invalid, "{} is empty; a key has at least one byte", subject);
   throw Error(Fault::TooLarge, "{} has {} bytes, past the key limit of {}; send a digest of it",
-              subject, key.size(), format_size(limits::kKey));
+              subject, key.size(), format_size(kLongestKey));
 }
 
 void require_value_size(uint64_t size) {
@@ -58,46 +83,20 @@ void require_value_size(uint64_t size) {
 }
 
 std::string_view lines_of(std::string_view body, std::string_view content_type) {
-  const std::string_view text = without_bom(body, "the body");
-  if (text.empty() || text.find('\n') != std::string_view::npos) return text;
-  if (equals_ignoring_case(media_type(content_type), kFormType)) {
-    throw Error(Fault::Invalid,
-                "the body has no newline, and curl -d joins a file's lines into one; use "
-                "--data-binary, and for a single line end it with a newline or send Content-Type: "
-                "text/plain");
-  }
-  if (text.find('\r') < text.size() - 1) {
-    throw Error(Fault::Invalid,
-                R"(the body's lines end in CR alone; convert them with tr '\r' '\n')");
-  }
-  return text;
+  refuse_joined_lines(body, content_type);
+  return text_lines(body, "the body");
 }
 
 KeyBatch::KeyBatch(std::string_view body, std::string_view content_type, Allowance& memory) {
   if (is_json(body, content_type)) {
     read_json(body, memory);
-  } else {
-    read_lines(lines_of(body, content_type), memory);
+    return;
   }
-}
-
-void KeyBatch::read_lines(std::string_view text, Allowance& memory) {
-  const size_t lines = count_byte(text, '\n') + 1;
-  memory.charge(lines * kBytesPerKey);
-  keys_ = batch_vector<std::string_view>(lines);
-  split_at_line_feeds(text, keys_);
-  if (keys_.back().empty()) keys_.pop_back();
-  if (text.find('\r') == std::string_view::npos && are_within_limits(keys_)) return;
-  size_t count = 0;
-  for (const std::string_view line : keys_) {
-    if (without_cr(line).empty()) {
-      blank_lines_.push_back(static_cast<uint32_t>(count));
-    } else {
-      keys_[count++] = without_cr(line);
-      require_key(without_cr(line), "line", count + blank_lines_.size());
-    }
-  }
-  keys_.resize(count);
+  refuse_joined_lines(body, content_type);
+  KeyLines lines =
+      read_key_lines(body, "the body", [&](size_t count) { memory.charge(count * kBytesPerKey); });
+  keys_ = std::move(lines.keys);
+  blank_lines_ = std::move(lines.blank_lines);
 }
 
 std::string_view KeyBatch::reply_type() const { return form_ == Form::Lines ? kText : kJson; }

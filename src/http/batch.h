@@ -43,7 +43,6 @@ class KeyBatch {
  private:
   enum class Form { Lines, Json, JsonBase64 };
 
-  void read_lines(std::string_view text, Allowance& memory);
   bool read_plain_json(std::string_view text, Allowance& memory);
   void read_json(std::string_view text, Allowance& memory);
 

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "base/huge_pages.h"
+#include "base/key_lines.h"
 #include "base/text.h"
 #include "http/batch.h"
 #include "http/limits.h"
@@ -20,6 +21,8 @@ static_assert(simdjson::SIMDJSON_PADDING <= kBodyPadding);
 constexpr size_t kSmall = 256 * kKiB;
 /// Until a body is known to be JSON, every byte may be a token with an index of this size.
 constexpr size_t kIndexBytes = 4;
+/// The most that a number's decimal text takes.
+constexpr size_t kBytesPerNumber = 64;
 
 class JsonBody {
  public:
@@ -41,6 +44,7 @@ class JsonBody {
     }
     const auto error =
         text.empty() ? simdjson::EMPTY : parser.parse(text.data(), text.size(), false).get(root_);
+    if (error != simdjson::SUCCESS) require_text(body, "the body");
     if (error == simdjson::DEPTH_ERROR) {
       throw Error(Fault::Invalid, "the JSON is nested past the depth limit of {}",
                   limits::kJsonDepth);
@@ -53,7 +57,9 @@ class JsonBody {
     if (error != simdjson::SUCCESS) {
       throw Error(
           Fault::Invalid,
-          "the body is not valid JSON; for one key a line send Content-Type: text/plain. {}",
+          "the body is not valid JSON; {}for one key a line send Content-Type: text/plain, "
+          "or application/x-ndjson if the lines are JSON. {}",
+          error == simdjson::NUMBER_ERROR ? "put a number past 64 bits in quotes, and " : "",
           simdjson::error_message(error));
     }
     memory.return_to(charged);
@@ -61,12 +67,19 @@ class JsonBody {
 
   element root() const { return root_; }
 
-  /// The bytes of a string, which a field whose name ends in _base64 holds encoded.
+  /// The bytes of a string, which a field whose name ends in _base64 holds encoded. A key may
+  /// also be a whole number, which stands for its decimal text.
   std::string_view bytes_of(element value, std::string_view field, size_t number) {
+    if (is_plain_key(field)) {
+      if (int64_t whole = 0; value.is_int64() && value.get(whole) == simdjson::SUCCESS)
+        return decoded_.emplace_back(std::to_string(whole));
+      if (uint64_t whole = 0; value.is_uint64() && value.get(whole) == simdjson::SUCCESS)
+        return decoded_.emplace_back(std::to_string(whole));
+    }
     std::string_view text;
     if (value.get(text) != simdjson::SUCCESS) {
-      throw Error(Fault::Invalid, "{} of item {} must be a string; put it in quotes", field,
-                  number);
+      throw Error(Fault::Invalid, R"(item {} of the batch: "{}" takes {}; put it in quotes)",
+                  number, field, is_plain_key(field) ? "a string or a whole number" : "a string");
     }
     if (!field.ends_with("_base64")) return text;
     auto bytes = from_base64(text);
@@ -75,6 +88,8 @@ class JsonBody {
   }
 
  private:
+  static bool is_plain_key(std::string_view field) { return field == "keys" || field == "key"; }
+
   simdjson::dom::parser own_;
   element root_;
   std::deque<std::string> decoded_;
@@ -130,7 +145,7 @@ simdjson::dom::array only_array(element root, std::string_view& field,
       if (value.get_raw_json_string().error() != SUCCESS) return false;
       while (token.back() != '"') token.remove_suffix(1);
       keys[count] = {token.data() + 1, token.size() - 2};
-      if (keys[count++].size() - 1 >= limits::kKey) return false;
+      if (keys[count++].size() - 1 >= kLongestKey) return false;
     }
   }
   return count == keys.size() && document.current_location().error() == OUT_OF_BOUNDS;
@@ -199,8 +214,9 @@ void KeyBatch::read_json(std::string_view text, Allowance& memory) {
   uint32_t taken = 0;
   for (const element item : array) {
     std::string_view& key = keys[taken++];
-    if (!is_plain || item.get(key) != simdjson::SUCCESS || key.size() - 1 >= limits::kKey)
+    if (!is_plain || item.get(key) != simdjson::SUCCESS || key.size() - 1 >= kLongestKey)
         [[unlikely]] {
+      if (item.is_number()) memory.charge(kBytesPerNumber);
       key = json_->bytes_of(item, field, taken);
       require_key(key, "key", taken);
     }

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "base/finally.h"
+#include "base/gunzip.h"
 #include "http/limits.h"
 #include "http/service.h"
 
@@ -42,27 +43,20 @@ std::string gzip(std::string_view bytes) {
 
 std::string gunzip(std::string_view bytes, Allowance& memory) {
   constexpr size_t kStep = 64 * kKiB;
-  z_stream stream = stream_over(bytes);
-  if (inflateInit2(&stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
-  const Finally ending([&] { inflateEnd(&stream); });
+  Gunzip stream;
   std::string out;
-  for (int result = Z_OK; result != Z_STREAM_END || stream.avail_in != 0;) {
-    if (result == Z_STREAM_END) inflateReset(&stream);  // Joined gzip files are one stream.
-    if (stream.avail_out == 0) {
-      memory.charge(2 * kStep);
-      give_room(stream, out, kStep);
-    }
-    result = inflate(&stream, Z_NO_FLUSH);
-    if (result != Z_OK && result != Z_STREAM_END) {
+  while (!stream.is_whole() || !bytes.empty()) {
+    const size_t size_before = out.size();
+    memory.charge(2 * kStep);
+    const bool is_sound = stream.inflate(bytes, out, kStep);
+    if (!is_sound || (out.size() - size_before < kStep && !stream.is_whole()))
       throw Error(Fault::Invalid, "the body is not whole gzip data, as Content-Encoding says");
-    }
-    if (out.size() - stream.avail_out > limits::kBody) {
+    if (out.size() > limits::kBody) {
       throw Error(Fault::TooLarge,
                   "the body, uncompressed, is past the limit of {}; split the batch",
                   format_size(limits::kBody));
     }
   }
-  out.resize(out.size() - stream.avail_out);
   out.reserve(out.size() + kBodyPadding);
   return out;
 }

@@ -9,7 +9,6 @@ constexpr uint64_t kHead = 64 * kKiB;
 constexpr size_t kHeaders = 100;
 constexpr uint64_t kBody = 64 * kMiB;
 constexpr uint64_t kSettingsBody = 64 * kKiB;
-constexpr uint64_t kKey = 64 * kKiB;
 constexpr uint64_t kValue = 16 * kMiB;
 constexpr uint64_t kContext = 4 * kKiB;
 constexpr size_t kJsonDepth = 16;

@@ -71,6 +71,12 @@ Reply patch(const Call& call) {
 }
 
 Reply erase(const Call& call) {
+  if (!call.body.empty() && call.body != "{}") {
+    throw Error(Fault::Invalid,
+                "this deletes the whole {}, so it takes no body; to drop some keys, POST them to "
+                ".../{}",
+                name_of(call.type), call.type == Type::Cache ? "invalidate" : "remove");
+  }
   call.backend.registry.erase(call.name, call.type);
   return {.body = "{\"deleted\":true}\n"};
 }

@@ -43,6 +43,13 @@ std::span<const Route> all_routes() {
       {"GET", "/v1/caches/{name}/export", Read, export_bytes},
       {"PUT", "/v1/caches/{name}/import", Write, import_bytes, "", true},
 
+      {"GET", "/v1/filters/{name}/keys", Read, check_one, "key context skip_log"},
+      {"PUT", "/v1/filters/{name}/keys", Write, add_one, "key context skip_log"},
+      {"DELETE", "/v1/filters/{name}/keys", Write, remove_one, "key"},
+      {"GET", "/v1/caches/{name}/keys", Read, get_one, "key raw"},
+      {"PUT", "/v1/caches/{name}/keys", Write, put_one, "key ttl"},
+      {"DELETE", "/v1/caches/{name}/keys", Write, invalidate_one, "key"},
+
       {"GET", "/v1/history", Read, history, "name source"},
       {"GET", "/", Static, page},
       {"GET", "/page.css", Static, page_style},

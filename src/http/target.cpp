@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "http/batch.h"
 
 namespace bloomgauge {
 namespace {
@@ -28,11 +29,13 @@ Path Path::of(std::string_view target) {
     return path;
   }
   rest.remove_prefix(4);
+  const bool ends_in_slash = rest.ends_with('/');
   path.collection = take_until(rest, '/');
   path.name = take_until(rest, '/');
   path.action = take_until(rest, '/');
   path.key = rest;
-  path.has_key = !rest.empty() || path.action == "keys";
+  path.has_key = !rest.empty() || (path.action == "keys" && ends_in_slash);
+  path.has_stray_slash = path.action.empty() && ends_in_slash;
   return path;
 }
 
@@ -70,6 +73,26 @@ bool Query::is(std::string_view name, std::string_view only_value) const {
     throw Error(Fault::Invalid, "{} can only be {}; got {}", name, only_value, quote(*value));
   }
   return value.has_value();
+}
+
+void refuse_stray_slash(const Path& path) {
+  if (!path.has_stray_slash) return;
+  throw Error(Fault::Invalid,
+              "the path ends in a slash, which is what clients make of a key such as \"..\"; send "
+              "the key as .../keys?key=K, or drop the slash to name the whole filter or cache");
+}
+
+std::string key_of(const Path& path, const Query& query) {
+  if (path.action != "keys") return {};
+  std::string key =
+      path.has_key ? percent_decode(path.key, false) : std::string(query.get("key").value_or(""));
+  if (key.empty()) {
+    throw Error(Fault::Invalid,
+                "the key is empty or missing; give it as .../keys/K, or as .../keys?key=K if a "
+                "client would rewrite it, as it does \".\"");
+  }
+  require_key(key, "the key in the URL", 0);
+  return key;
 }
 
 }  // namespace bloomgauge

@@ -16,6 +16,8 @@ struct Path {
   std::string_view action;
   std::string_view key;  ///< All that follows the action, slashes included.
   bool has_key = false;
+  /// A slash follows the collection or the name, and no action does.
+  bool has_stray_slash = false;
   std::string_view query;
 
   static Path of(std::string_view target);
@@ -37,5 +39,12 @@ class Query {
  private:
   std::vector<std::pair<std::string, std::string>> parameters_;
 };
+
+/// Throws on a path with a stray slash. Clients and proxies turn …/{name}/keys/.. into …/{name}/,
+/// so a request for one key would otherwise act on the whole filter.
+void refuse_stray_slash(const Path& path);
+
+/// The key of …/keys/K or …/keys?key=K, decoded and within the limits. Empty on other routes.
+std::string key_of(const Path& path, const Query& query);
 
 }  // namespace bloomgauge

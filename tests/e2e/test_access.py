@@ -16,7 +16,11 @@ from wire import MIB, Wire, ask, head, message
 WRITE_TOKEN = "write-3f9a1c77d2"
 READ_TOKEN = "read-81be02aa64"
 ROUTES = re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', (ROOT / "src/http/routes.cpp").read_text())
-QUERIES = {"/v1/history": "?name=filters"}
+QUERIES = {
+    "/v1/history": "?name=filters",
+    "/v1/filters/{name}/keys": "?key=k",
+    "/v1/caches/{name}/keys": "?key=k",
+}
 SETTINGS = {"capacity": 100, "fp_rate": 1e-9}
 
 

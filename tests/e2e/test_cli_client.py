@@ -174,9 +174,9 @@ def test_a_key_keeps_its_bytes_at_the_start_of_a_batch(server, exact, load):
     [
         ("a\nb\n".encode("utf-16"), "is UTF-16", 0),
         ("a\nb\n".encode("utf-16-be"), "UTF-16BE", 0),
-        (b"\x1f\x8b\x08\x00", "zcat", 0),
-        (b"a\rb\rc\r", "line 1 of {} has a CR", 0),
-        (b"key\r" * 500_000, "line 1 of {} has a CR", 0),
+        (b"\x1f\x8b\x08\x00", "cut short", 0),
+        (b"a\rb\rc\r", "{} end in CR alone", 0),
+        (b"key\r" * 500_000, "{} end in CR alone", 0),
         (numbered("k", 0, 70_000) + b"x" * 65537 + b"\nz\n", "line 70001 of {} is longer", 70_000),
         (b"a\n" + b"x" * 3_000_000, "line 2 of {} is longer than the key limit", 1),
     ],

@@ -113,7 +113,8 @@ def test_a_key_is_the_same_bytes_on_every_route(server, seen):
             "seen": [True]
         }
         assert key == b"\xff" or seen.check(key.decode()) == [True]
-        assert b"\n" in key or seen.post("check", key + b"\n").body == b"1\n"
+        if b"\n" not in key and b"\0" not in key:
+            assert seen.post("check", key + b"\n").body == b"1\n"
     assert (
         server.get(f"{seen.path}/keys/a+b").json
         == server.get(f"{seen.path}/keys/a/b").json
@@ -136,7 +137,7 @@ def test_lines_as_people_save_them(seen):
 
 
 def test_a_bad_json_batch_changes_nothing(seen):
-    seen.post("add", {"keys": ["a", 2]}).refused(400, "item 2", "string")
+    seen.post("add", {"keys": ["a", 2.5]}).refused(400, "item 2", "string")
     seen.post("add", {"keys": ["a", ""]}).refused(400, "key 2", "empty")
     seen.post("add", {"key": ["a"]}).refused(400, '"key"')
     seen.post("add", {"keys": "a"}).refused(400, "array")

@@ -102,7 +102,8 @@ def test_every_operation_answers_as_described(server, document):
     call("get", "/v1/filters/f/skips?limit=1000")
     for method, path in sorted(untried):  # The rest need no body and no query.
         if not path.endswith("{name}") or method == "get":
-            call(method, path.format(name="f" if "filters" in path else "c", key="a"))
+            target = path.format(name="f" if "filters" in path else "c", key="a")
+            call(method, target + "?key=a" * path.endswith("/keys"))
     assert not untried
 
 

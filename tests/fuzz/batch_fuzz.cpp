@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/key_lines.h"
 #include "base/text.h"
 #include "fuzz.h"
 #include "http/batch.h"
@@ -54,6 +55,19 @@ void check_lines(std::string_view input, const Reading& read) {
   require(read.answers == expected.answers, "each line has one answer");
 }
 
+Strings stream_keys(std::string_view input) {
+  KeyLineStream stream("the input");
+  Strings keys;
+  for (const size_t step = 1 + input.size() / 16; !stream.has_ended();) {
+    if (input.empty()) stream.finish();
+    stream.feed(input.substr(0, step));
+    input.remove_prefix(std::min(step, input.size()));
+    while (const auto lines = stream.next(KeyLineStream::Wait::ForOneLine))
+      keys.insert(keys.end(), lines->keys.begin(), lines->keys.end());
+  }
+  return keys;
+}
+
 void check_entries(std::string_view input) {
   const Body body(input);
   Budget budget(64 * kMiB);
@@ -68,8 +82,10 @@ void check_entries(std::string_view input) {
 }  // namespace
 
 void fuzz(std::string_view input) {
-  const auto lines = read_keys(input, "text/plain");
+  const auto lines = read_keys(input, "application/x-ndjson");
   if (lines) check_lines(input, *lines);
+  if (const auto streamed = unless_refused([&] { return stream_keys(input); }); streamed && lines)
+    require(*streamed == lines->keys, "a stream has the keys that the whole body has");
 
   const auto json = read_keys(input, kJson);
   if (json) {
@@ -83,6 +99,10 @@ void fuzz(std::string_view input) {
   if (const auto guessed = read_keys(input, "")) {
     const auto& meant = json ? json : lines;
     require(meant && (guessed->keys == meant->keys), "with no type, JSON is JSON and lines lines");
+  }
+  if (const auto text = read_keys(input, "text/plain")) {
+    require((json && text->keys == json->keys) || (lines && text->keys == lines->keys),
+            "text is JSON or lines");
   }
   check_entries(input);
 
