@@ -28,21 +28,19 @@ struct Survey {
 /// One pass, in runs short enough for a byte-wide count, which is what vectorises well.
 BLOOMGAUGE_PER_CPU Survey survey(std::string_view text) {
   constexpr size_t kRun = 192;
-  Survey found;
-  uint8_t unusual = 0;
-  const auto scan = [&](size_t size) {
+  size_t line_feeds = 0;
+  uint8_t lowest = 0xff;  // It becomes zero at a NUL or a CR.
+  for (; text.size() >= kRun; text.remove_prefix(kRun)) {
     uint8_t count = 0;
-    for (size_t i = 0; i < size; ++i) {
-      count = static_cast<uint8_t>(count + (text[i] == '\n' ? 1 : 0));
-      unusual |= static_cast<uint8_t>(text[i] == '\0') | static_cast<uint8_t>(text[i] == '\r');
+    for (size_t i = 0; i < kRun; ++i) {
+      const auto byte = static_cast<uint8_t>(text[i]);
+      count = static_cast<uint8_t>(count + (byte == '\n' ? 1 : 0));
+      lowest = std::min(lowest, std::min(byte, static_cast<uint8_t>(byte ^ '\r')));
     }
-    found.line_feeds += count;
-    text.remove_prefix(size);
-  };
-  while (text.size() >= kRun) scan(kRun);
-  scan(text.size());
-  found.has_nul_or_cr = unusual != 0;
-  return found;
+    line_feeds += count;
+  }
+  return {line_feeds + count_byte(text, '\n'),
+          lowest == 0 || text.find('\0') != kNowhere || text.find('\r') != kNowhere};
 }
 
 BLOOMGAUGE_PER_CPU bool are_within_limits(std::span<const std::string_view> keys) {
