@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace bloomgauge {
+namespace {
+
+size_t cell_size(const Entry& entry) { return EntryArena::cell_size(entry.packed_size()); }
+
+}  // namespace
 
 uint64_t EntryStore::content_bytes(const Entry& entry) {
   constexpr uint64_t kSlotCharge = 24;
@@ -28,9 +33,8 @@ std::optional<Entry> EntryStore::find(Hash hash, std::string_view key,
   return Entry::unpack(slot->entry);
 }
 
-char* EntryStore::exchange(Hash hash, std::string_view key, char* entry, uint32_t stamp) {
+char* EntryStore::exchange(Hash hash, Slot* slot, char* entry, uint32_t stamp) {
   Shard& shard = shards_[shard_of(hash)];
-  Slot* slot = find_slot(hash, key);
   char* before = slot != nullptr ? slot->entry : nullptr;
   if (slot == nullptr && entry != nullptr) {
     const uint64_t bytes_before = shard.index.bytes();
@@ -43,19 +47,22 @@ char* EntryStore::exchange(Hash hash, std::string_view key, char* entry, uint32_
     shard.index.erase(slot);
     --size_;
   }
-  if (before != nullptr) {
-    const Entry gone = Entry::unpack(before);
-    content_bytes_ -= content_bytes(gone);
-    cell_bytes_ -= EntryArena::cell_size(gone.packed_size());
-  }
-  if (entry != nullptr) {
-    const Entry added = Entry::unpack(entry);
-    content_bytes_ += content_bytes(added);
-    cell_bytes_ += EntryArena::cell_size(added.packed_size());
-    shard.earliest_expiry = std::min(shard.earliest_expiry, added.expires_at);
-    earliest_expiry_ = std::min(earliest_expiry_, added.expires_at);
-  }
+  if (before != nullptr) count_out(Entry::unpack(before));
+  if (entry != nullptr) count_in(hash, Entry::unpack(entry));
   return before;
+}
+
+void EntryStore::count_in(Hash hash, const Entry& entry) {
+  content_bytes_ += content_bytes(entry);
+  cell_bytes_ += cell_size(entry);
+  Shard& shard = shards_[shard_of(hash)];
+  shard.earliest_expiry = std::min(shard.earliest_expiry, entry.expires_at);
+  earliest_expiry_ = std::min(earliest_expiry_, entry.expires_at);
+}
+
+void EntryStore::count_out(const Entry& entry) {
+  content_bytes_ -= content_bytes(entry);
+  cell_bytes_ -= cell_size(entry);
 }
 
 void EntryStore::shrink_index(Shard& shard) {
@@ -109,19 +116,39 @@ EntryStore::Edit::Edit(EntryStore& store) : store_(store), stamp_(store.tick()) 
 EntryStore::Edit::~Edit() {
   for (; !steps_.empty(); steps_.pop_back()) {
     const Step& step = steps_.back();
-    const std::string_view key =
-        Entry::unpack(step.after != nullptr ? step.after : step.before).key;
-    store_.exchange(step.hash, key, step.before, stamp_);
-    if (step.after != nullptr) store_.arena_.undo_allocate(Entry::unpack(step.after).packed_size());
+    const Entry entry = Entry::unpack(step.after != nullptr ? step.after : step.before);
+    if (step.before == step.after) {
+      store_.count_out(entry);
+      const size_t rest = overwritten_.size() - cell_size(entry);
+      overwritten_.copy(step.before, cell_size(entry), rest);
+      overwritten_.resize(rest);
+      store_.count_in(step.hash, Entry::unpack(step.before));
+    } else {
+      store_.exchange(step.hash, store_.find_slot(step.hash, entry.key), step.before, stamp_);
+      if (step.after != nullptr) store_.arena_.undo_allocate(entry.packed_size());
+    }
   }
 }
 
 bool EntryStore::Edit::put(Hash hash, const Entry& entry) {
+  if (steps_.size() == steps_.capacity()) steps_.reserve(steps_.size() * 4 + 1);
+  Slot* slot = store_.find_slot(hash, entry.key);
+  if (slot != nullptr) {
+    const Entry old = Entry::unpack(slot->entry);
+    if (const size_t cell = cell_size(entry); cell == cell_size(old)) {
+      overwritten_.append(slot->entry, cell);
+      store_.count_out(old);
+      store_.count_in(hash, entry);
+      entry.pack(slot->entry);
+      slot->used_at = stamp_;
+      steps_.push_back({hash, slot->entry, slot->entry});
+      return false;
+    }
+  }
   char* packed = store_.arena_.allocate(entry.packed_size());
   entry.pack(packed);
   try {
-    if (steps_.size() == steps_.capacity()) steps_.reserve(steps_.size() * 4 + 1);
-    steps_.push_back({hash, store_.exchange(hash, entry.key, packed, stamp_), packed});
+    steps_.push_back({hash, store_.exchange(hash, slot, packed, stamp_), packed});
   } catch (...) {
     store_.arena_.undo_allocate(entry.packed_size());
     throw;
@@ -130,7 +157,7 @@ bool EntryStore::Edit::put(Hash hash, const Entry& entry) {
 }
 
 void EntryStore::Edit::erase(Hash hash, std::string_view key) {
-  if (char* before = store_.exchange(hash, key, nullptr, stamp_)) {
+  if (char* before = store_.exchange(hash, store_.find_slot(hash, key), nullptr, stamp_)) {
     steps_.push_back({hash, before, nullptr});
     erased_keys_.push_back(Entry::unpack(before).key);
     erased_hashes_.push_back(hash);
@@ -172,7 +199,7 @@ void EntryStore::Edit::erase_expired(size_t shard, Millis now, uint64_t seed) {
 void EntryStore::Edit::commit(uint64_t seed) {
   std::vector<char*> freed;
   for (const Step& step : std::exchange(steps_, {})) {
-    if (step.before != nullptr) freed.push_back(step.before);
+    if (step.before != nullptr && step.before != step.after) freed.push_back(step.before);
   }
   store_.arena_.free(freed, [&](const char* from, char* to) {
     const Hash hash = hash_key(Entry::unpack(from).key, seed);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/hash.h"
@@ -43,6 +44,7 @@ class EntryStore {
     const std::vector<Hash>& erased_hashes() const { return erased_hashes_; }
 
    private:
+    /// If `before` and `after` are one cell, its old bytes are in `overwritten_`.
     struct Step {
       Hash hash;
       char* before;
@@ -52,6 +54,7 @@ class EntryStore {
     EntryStore& store_;
     uint32_t stamp_;
     std::vector<Step> steps_;
+    std::string overwritten_;
     std::vector<std::string_view> erased_keys_;
     std::vector<Hash> erased_hashes_;
   };
@@ -111,8 +114,11 @@ class EntryStore {
   static uint32_t tag(Hash hash) { return nonzero(static_cast<uint32_t>(hash.high)); }
   void prefetch_entry(Hash hash) const;
   Slot* find_slot(Hash hash, std::string_view key) const;
-  /// Makes `entry`, or nothing, the key's entry, and returns what was.
-  char* exchange(Hash hash, std::string_view key, char* entry, uint32_t stamp);
+  /// Makes `entry`, or nothing, the entry of the key whose slot, if it has one, is `slot`. Returns
+  /// what was.
+  char* exchange(Hash hash, Slot* slot, char* entry, uint32_t stamp);
+  void count_in(Hash hash, const Entry& entry);
+  void count_out(const Entry& entry);
   void shrink_index(Shard& shard);
   const Slot* sample(uint32_t now, size_t& effort);
 
