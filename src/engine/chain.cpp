@@ -13,14 +13,31 @@ namespace {
 
 void note_stretch(std::vector<Chain::Addition::Stretch>& stretches, size_t end, double fp_rate) {
   constexpr size_t kShortest = 16;
-  const size_t count = stretches.size();
-  if (count != 0 &&
-      (std::abs(fp_rate - stretches.back().fp_rate) <= fp_rate / 50 ||
-       stretches.back().end - (count > 1 ? stretches[count - 2].end : 0) < kShortest)) {
-    stretches.back().end = end;
-  } else {
-    stretches.push_back({end, fp_rate});
-  }
+  if (stretches.empty()) return stretches.push_back({end, fp_rate});
+  Chain::Addition::Stretch& last = stretches.back();
+  const size_t start = stretches.size() > 1 ? stretches[stretches.size() - 2].end : 0;
+  if (end == last.end) return;
+  if (std::abs(fp_rate - last.fp_rate) > fp_rate / 50 && last.end - start >= kShortest)
+    return stretches.push_back({end, fp_rate});
+  last.fp_rate += (fp_rate - last.fp_rate) * static_cast<double>(end - last.end) /
+                  static_cast<double>(end - start);
+  last.end = end;
+}
+
+/// A new table with the bits of both, which are Bloom tables of one shape.
+std::shared_ptr<Table> union_of(const Table& left, const Table& right) {
+  std::shared_ptr<Table> united = Table::make(left.shape());
+  for (const Table* part : {&left, &right})
+    dynamic_cast<WordTable&>(*united).unite(dynamic_cast<const WordTable&>(*part));
+  return united;
+}
+
+/// The keys in the union of two generations, estimated from the share of its bits that are set.
+uint64_t keys_in_union(const Generation& left, const Generation& right, double fill) {
+  const double keys = -std::log1p(-fill) * static_cast<double>(left.shape.cells) / left.shape.k;
+  return static_cast<uint64_t>(std::clamp(std::round(keys),
+                                          static_cast<double>(std::max(left.keys, right.keys)),
+                                          static_cast<double>(left.keys + right.keys)));
 }
 
 }  // namespace
@@ -76,49 +93,60 @@ Chain Chain::relisted(Generations next, Pages spare) const {
   return chain;
 }
 
-Chain Chain::merged_with(const Chain& other, double target, Millis now) const {
-  const auto words = [](const std::shared_ptr<Table>& table) -> WordTable& {
-    return dynamic_cast<WordTable&>(*table);
-  };
+Chain Chain::merged_with(const Chain& other, double target) const {
   Chain merged = Chain().relisted(other.generations_);
   for (size_t place = 0; place < other.tables_.size(); ++place)
-    words(merged.tables_[place]).unite(words(other.tables_[place]));
-  const auto absorbs = [&](size_t place, size_t own) {
-    Generation& generation = merged.generations_[place];
-    if (generation.shape != generations_[own].shape) return false;
-    const WordTable& theirs = words(merged.tables_[place]);
-    const std::shared_ptr<Table> united = Table::make(generation.shape);
-    words(united).unite(theirs);
-    words(united).unite(words(tables_[own]));
-    if (united->fill() == theirs.fill()) return true;  // It was merged before.
-    if (united->fp_rate() > std::min(generation.fp_limit, target)) return false;
-    const double keys = -std::log1p(-united->fill()) * static_cast<double>(generation.shape.cells) /
-                        generation.shape.k;
-    generation.keys = std::clamp(static_cast<uint64_t>(std::llround(keys)),
-                                 std::max(generation.keys, generations_[own].keys),
-                                 generation.keys + generations_[own].keys);
-    merged.tables_[place] = united;
-    return true;
-  };
-  for (size_t own = 0; own < generations_.size(); ++own) {
-    bool absorbed = generations_[own].keys == 0;
-    for (size_t place = 0; place < merged.tables_.size() && !absorbed; ++place)
-      absorbed = absorbs(place, own);
-    if (absorbed) continue;
-    // Before the others, so that the table that takes new keys stays the same.
-    merged.generations_.insert(merged.generations_.begin(), generations_[own]);
-    merged.tables_.insert(merged.tables_.begin(), tables_[own]);
+    dynamic_cast<WordTable&>(merged.table(place))
+        .unite(dynamic_cast<WordTable&>(other.table(place)));
+  for (size_t place = 0; place < generations_.size(); ++place) {
+    if (generations_[place].keys != 0) merged.take_in(generations_[place], tables_[place], target);
   }
   for (size_t place = 0; place < merged.generations_.size(); ++place) {
     Generation& generation = merged.generations_[place];
     generation.id = place;
     generation.epoch = 0;
-    generation.closes_at = now;
+    generation.closes_at = kNever;
     generation.follows = other.generations_.front().follows;
     generation.retired = false;
+    generation.broken_target = broken_target(other.generations_).value_or(0);
   }
-  merged.refresh();
   return merged;
+}
+
+/// Adds one table's keys to a merge. The table that takes new keys stays the last.
+void Chain::take_in(const Generation& incoming, const std::shared_ptr<Table>& table,
+                    double target) {
+  constexpr double kMostOfTarget = 0.96;
+  const auto put = [&](size_t place, std::shared_ptr<Table> cells, uint64_t keys) {
+    tables_[place] = std::move(cells);
+    generations_[place].keys = keys;
+    refresh(place);
+  };
+  std::optional<size_t> partner;
+  bool placed = false;
+  for (size_t place = generations_.size(); place-- > 0;) {
+    const Generation& own = generations_[place];
+    if (own.shape != incoming.shape) continue;
+    const std::shared_ptr<Table> united = union_of(*tables_[place], *table);
+    if (united->fill() == tables_[place]->fill()) return;
+    if (united->fill() != table->fill()) {
+      const double total = fp_sum(generations_) - own.fp_rate + united->fp_rate();
+      if (!partner && united->fp_rate() <= own.fp_limit && total <= target * kMostOfTarget)
+        partner = place;
+    } else if (!std::exchange(placed, true)) {
+      put(place, table, std::max(own.keys, incoming.keys));
+    } else {
+      generations_.erase(generations_.begin() + static_cast<ptrdiff_t>(place));
+      tables_.erase(tables_.begin() + static_cast<ptrdiff_t>(place));
+    }
+  }
+  if (placed) return;
+  if (partner) {
+    const std::shared_ptr<Table> united = union_of(*tables_[*partner], *table);
+    return put(*partner, united, keys_in_union(generations_[*partner], incoming, united->fill()));
+  }
+  generations_.insert(generations_.begin(), incoming);
+  tables_.insert(tables_.begin(), table);
 }
 
 void Chain::refresh(size_t place) {

@@ -24,7 +24,7 @@ class Chain {
     /// A long batch can move the rate far, so it is kept for each stretch of keys.
     struct Stretch {
       size_t end;
-      double fp_rate;
+      double fp_rate;  ///< The mean over its keys.
     };
 
     std::vector<Stretch> stretches;
@@ -46,9 +46,10 @@ class Chain {
   /// The chain for `next`: known generations keep their tables, and new ones get empty tables,
   /// the first of which may use `spare`.
   Chain relisted(Generations next, Pages spare = {}) const;
-  /// The keys of both Bloom chains as one epoch, closed at `now`, which ends with a copy of the
-  /// tables of `other`. Tables of one shape are united where that stays within their share.
-  Chain merged_with(const Chain& other, double target, Millis now) const;
+  /// The keys of both Bloom chains as one epoch, which ends with a copy of the tables of `other`.
+  /// A table whose bits another holds is left out, so a later export replaces an earlier one.
+  /// Tables of one shape are united where that stays within their share and within `target`.
+  Chain merged_with(const Chain& other, double target) const;
 
   std::vector<uint8_t> check(Hashes keys) const;
 
@@ -71,6 +72,7 @@ class Chain {
   struct Progress;
 
   void refresh(size_t place);
+  void take_in(const Generation& incoming, const std::shared_ptr<Table>& table, double target);
   bool add_some(Hashes keys, const Limit& limit, Progress& progress);
 
   Generations generations_;

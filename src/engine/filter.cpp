@@ -36,7 +36,7 @@ void Filter::require_removal(Kind kind) const {
   if (!can_remove(kind)) {
     throw Error(Fault::Conflict,
                 "filter {} is of kind bloom, whose bits are shared between keys, so it cannot "
-                "remove; the kinds counting, cuckoo and exact can",
+                "remove; start afresh with PUT, ?reset=true and kind counting, cuckoo or exact",
                 name());
   }
 }

@@ -29,6 +29,12 @@ void operator+=(FpMeter::Counts& total, const FpMeter::Counts& more) {
   total.true_negatives += more.true_negatives;
 }
 
+/// The mean of two rates, each weighted by its trials.
+double pooled(double rate, double weight, double other_rate, double other_weight) {
+  return other_weight > 0 ? rate + (other_rate - rate) * other_weight / (weight + other_weight)
+                          : rate;
+}
+
 }  // namespace
 
 Measurement measure(double false_positives, double true_negatives, double counting_error) {
@@ -38,18 +44,21 @@ Measurement measure(double false_positives, double true_negatives, double counti
   const double inverse_trials =
       1 / (false_positives + true_negatives) + rate * (1 - rate) * counting_error * counting_error;
   const double pull = kZ * kZ * inverse_trials;
-  const double centre = (rate + pull / 2) / (1 + pull);
-  const double margin = std::sqrt(pull * (rate * (1 - rate) + pull / 4)) / (1 + pull);
-  return {rate, std::clamp(centre - margin, 0.0, rate), std::clamp(centre + margin, rate, 1.0),
+  // Without half a trial's allowance for whole counts, a rare event's coverage falls to 84%.
+  const auto bound = [&](double side) {
+    const double p = std::clamp(rate + side * 0.5 / (false_positives + true_negatives), 0.0, 1.0);
+    return (p + pull / 2 + side * std::sqrt(pull * (p * (1 - p) + pull / 4))) / (1 + pull);
+  };
+  return {rate, false_positives == 0 ? 0 : std::clamp(bound(-1), 0.0, rate),
+          true_negatives == 0 ? 1 : std::clamp(bound(1), rate, 1.0),
           static_cast<uint64_t>(std::llround(false_positives)),
           static_cast<uint64_t>(std::llround(true_negatives))};
 }
 
-FpMeter::Counts FpMeter::observe(const Evidence& evidence, double before, double after,
+FpMeter::Counts FpMeter::observe(const Evidence& evidence, double estimated, double after,
                                  Millis now) {
   if (evidence.false_positives.empty() && evidence.true_negatives.empty()) return {};
   const std::lock_guard lock(mutex_);
-  const double estimated = (before + after) / 2;
   if (!counting_ || !alike(periods_.back().estimated, estimated) ||
       now - periods_.back().began > kHour || false_positives_.estimate() >= kAmpleEvidence) {
     begin_period(estimated, now);
@@ -59,6 +68,8 @@ FpMeter::Counts FpMeter::observe(const Evidence& evidence, double before, double
   Period& period = periods_.back();
   const Counts earlier =
       std::exchange(period.counts, {false_positives_.estimate(), true_negatives_.estimate()});
+  period.estimated =
+      pooled(period.estimated, trials(earlier), estimated, trials(period.counts) - trials(earlier));
   period.ended = now;
   period.steady = period.steady && period.estimated == after;
   return {period.counts.false_positives - earlier.false_positives,
@@ -75,7 +86,11 @@ void FpMeter::begin_period(double estimated, Millis now) {
     for (size_t i = 1; i < periods_.size() / 2; ++i) {
       if (pair_trials(i) < pair_trials(smallest)) smallest = i;
     }
-    periods_[smallest].counts += periods_[smallest + 1].counts;
+    Period& kept = periods_[smallest];
+    const Period& next = periods_[smallest + 1];
+    kept.estimated =
+        pooled(kept.estimated, trials(kept.counts), next.estimated, trials(next.counts));
+    kept.counts += next.counts;
     periods_.erase(periods_.begin() + static_cast<ptrdiff_t>(smallest) + 1);
   }
   periods_.push_back({.estimated = estimated, .began = now});
@@ -87,6 +102,7 @@ void FpMeter::begin_period(double estimated, Millis now) {
 std::optional<Measurement> FpMeter::read(double estimated_now, Millis now) const {
   const std::lock_guard lock(mutex_);
   Counts total;
+  double estimated_then = 0;
   for (auto period = periods_.rbegin(); period != periods_.rend(); ++period) {
     const bool enough = total.false_positives >= kFairEvidence ||
                         (periods_.back().steady && trials(total) >= kFewestTrials);
@@ -99,12 +115,19 @@ std::optional<Measurement> FpMeter::read(double estimated_now, Millis now) const
         (enough && !alike(period->estimated, estimated_now))) {
       break;
     }
+    estimated_then =
+        pooled(estimated_then, trials(total), period->estimated, trials(period->counts));
     total += period->counts;
   }
   if (trials(total) < kFewestTrials) return std::nullopt;
-  return measure(total.false_positives, total.true_negatives,
-                 std::hypot(DistinctCounter::error_at(kPrecision, total.false_positives),
-                            DistinctCounter::error_at(kPrecision, total.true_negatives)));
+  Measurement measured =
+      measure(total.false_positives, total.true_negatives,
+              std::hypot(DistinctCounter::error_at(kPrecision, total.false_positives),
+                         DistinctCounter::error_at(kPrecision, total.true_negatives)));
+  const double drift = estimated_then > 0 ? estimated_now / estimated_then : 1;
+  measured.low *= std::min(1.0, drift);
+  measured.high = std::min(1.0, measured.high * std::max(1.0, drift));
+  return measured;
 }
 
 uint64_t FpMeter::bytes() const {

@@ -19,7 +19,7 @@ struct Measurement {
   uint64_t true_negatives = 0;
 };
 
-/// The rate, with its Wilson interval, from that many independent trials.
+/// The rate, with its continuity-corrected Wilson interval, from that many independent trials.
 Measurement measure(double false_positives, double true_negatives, double counting_error = 0);
 
 /// One batch's answers for keys that a shadow proves were never added.
@@ -40,10 +40,11 @@ class FpMeter {
     double true_negatives = 0;
   };
 
-  /// The filter's estimated rate `before` and `after` the batch only tell periods apart. Returns
-  /// how much of the evidence was new.
-  Counts observe(const Evidence& evidence, double before, double after, Millis now);
-  /// Empty with fewer than 100 distinct keys in the last hour or so.
+  /// `estimated` is the filter's mean estimated rate while it gave these answers, and `after` the
+  /// rate that the request left it at. Returns how much of the evidence was new.
+  Counts observe(const Evidence& evidence, double estimated, double after, Millis now);
+  /// The interval is for the present rate: it is widened by as much as the estimate has moved since
+  /// the evidence was gathered. Empty with fewer than 100 distinct keys in the last hour or so.
   std::optional<Measurement> read(double estimated_now, Millis now) const;
 
   uint64_t bytes() const;
@@ -55,7 +56,7 @@ class FpMeter {
 
   struct Period {
     Counts counts;
-    double estimated = 0;
+    double estimated = 0;  // The mean over its trials.
     Millis began = 0;
     Millis ended = 0;
     bool steady = true;  // The filter did not change at all.

@@ -62,7 +62,6 @@ Answers LocalFilter::add(const Batch& batch) {
   Chain::Addition addition;
   Judgement judgement;
   std::optional<Answers> repeated;
-  double fp_before = 0;
   double fp_after = 0;
   SkipLogging logging{};
   const Ticket ticket = ticket_for(batch, Op::Add, hashes);
@@ -71,7 +70,6 @@ Answers LocalFilter::add(const Batch& batch) {
     repeated = recall_or_make_room(ticket, hashes.size());
     if (repeated) return;
     if (settings_.window != 0) pass_time(true);
-    fp_before = combined_fp_rate(chain_.generations());
     addition = add_hashes(lazy, ticket, judgement);
     fp_after = combined_fp_rate(chain_.generations());
     logging = settings_.skip_log;
@@ -79,7 +77,8 @@ Answers LocalFilter::add(const Batch& batch) {
   if (repeated) return *repeated;
   accepted_write();
   count(Event::Add, hashes.size());
-  count(meter_.observe(judgement.evidence, fp_before, fp_after, now()));
+  for (size_t i = 0; i < judgement.by_stretch.size(); ++i)
+    count(meter_.observe(judgement.by_stretch[i], addition.stretches[i].fp_rate, fp_after, now()));
   size_t start = 0;
   for (const auto& stretch : addition.stretches) {
     report(batch, {hashes, addition.seen, judgement.verdicts}, start, stretch.end, stretch.fp_rate,
@@ -94,9 +93,10 @@ std::optional<Answers> LocalFilter::recall_or_make_room(const Ticket& ticket, si
   if (!ticket) return std::nullopt;
   if (auto first = replies_.recall(*ticket, keys, now())) return first;
   if (replies_.bytes() + ReplyMemory::bytes_for(keys) > environment_.memory.limit() / 4) {
-    throw Error(Fault::NoRoom,
-                "the replies kept for Idempotency-Key fill their quarter of the memory budget; "
-                "send larger batches, or raise --max-memory");
+    throw Error(
+        Fault::NoRoom,
+        "the replies kept for Idempotency-Key fill their quarter of the memory budget; "
+        "retry as they expire, within ten minutes, and send larger batches, or raise --max-memory");
   }
   reserve(ReplyMemory::bytes_for(keys));
   return std::nullopt;
@@ -154,8 +154,7 @@ Chain::Addition LocalFilter::add_hashes(LazyHashes& lazy, const Ticket& ticket,
                            : "the bits set reached their share of the target");
   }
   chain_.drop_older_copies(hashes, addition.homes);
-  // Answers from before a drop cannot be judged by the shadows that are left.
-  observer_.add(hashes, addition.homes, addition.seen, addition.last_drop, judgement);
+  observer_.add(hashes, addition, judgement);
   return addition;
 }
 
@@ -198,6 +197,7 @@ void LocalFilter::describe(Status& status) const {
   status.fill =
       list.size() == 1 ? chain_.table(0).fill() : cells_in_use / static_cast<double>(cells);
   status.estimated_fp_rate = combined_fp_rate(list);
+  status.broken_target = broken_target(list);
   status.measured = meter_.read(*status.estimated_fp_rate, now());
   status.distinct_keys = observer_.keys_ever();
   status.expected_wrong_skips = expected_wrong_skips();

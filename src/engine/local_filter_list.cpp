@@ -193,19 +193,9 @@ void LocalFilter::merge_with(const LocalFilter& target) {
   }
   settings_ = target.settings_;
   reserve(target.memory_bytes() + chain_.bytes());
-  const Chain merged = chain_.merged_with(target.chain_, settings_.fp_rate, now());
+  const Chain merged = chain_.merged_with(target.chain_, settings_.fp_rate);
   observer_.merge(target.observer_);
-  const double fp_rate = combined_fp_rate(merged.generations());
-  const uint64_t keys = observer_.keys_held(merged.generations());
-  if (fp_rate > settings_.fp_rate || merged.generations().size() >= kMostGenerations ||
-      (settings_.when_full == WhenFull::Reject && keys > settings_.capacity)) {
-    throw Error(Fault::Conflict,
-                "merged, the filter would hold {} keys in {} generations at a false-positive rate "
-                "of {}, against a capacity of {} and a target of {}; PATCH it to allow that first",
-                keys, merged.generations().size(), format_percent(fp_rate), settings_.capacity,
-                format_percent(settings_.fp_rate));
-  }
-  chain_ = relisted(merged, policy(settings_).after_change(merged.generations(), settings_));
+  chain_ = relisted(merged, policy(settings_).after_merge(merged.generations()));
   replies_ = target.replies_;
   Writer tallies;
   target.write_tallies(tallies);

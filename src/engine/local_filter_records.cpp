@@ -9,6 +9,9 @@ namespace bloomgauge {
 void LocalFilter::write_list(Writer& out, const Generations& list) {
   out.put(Op::List, static_cast<uint8_t>(list.size()));
   for (const Generation& generation : list) generation.write(out);
+  if (!broken_target(list)) return;
+  out.put(Op::BrokenTargets);
+  for (const Generation& generation : list) out.put(generation.broken_target);
 }
 
 void LocalFilter::replay_list(Reader& in) {
@@ -76,8 +79,7 @@ void LocalFilter::replay_keys(Op op, Reader& in) {
   }
   chain_.replay_add(hashes, homes, newest_keys);
   chain_.drop_older_copies(hashes, homes);
-  Judgement unused;
-  observer_.add(hashes, homes, {}, hashes.size(), unused);
+  observer_.replay_add(hashes, homes);
 }
 
 void LocalFilter::write_tallies(Writer& out) const {
@@ -124,6 +126,9 @@ void LocalFilter::replay(Op op, Reader& in) {
       break;
     case Op::List:
       replay_list(in);
+      break;
+    case Op::BrokenTargets:
+      chain_ = chain_.relisted(with_broken_targets(chain_.generations(), in));
       break;
     case Op::Observations:
       observer_.read(in);

@@ -36,13 +36,14 @@ const Shadow& Observer::narrowest() const {
   return *narrowest;
 }
 
-void Observer::judge_one(Hashes keys, size_t index, bool seen, Judgement& judgement) const {
-  if (!seen) return judgement.evidence.add(keys[index], false);  // That answer is its own proof.
+void Observer::judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
+                         std::vector<Verdict>& verdicts) const {
+  if (!seen) return evidence.add(keys[index], false);  // That answer is its own proof.
   const bool added = std::any_of(epochs_.begin(), epochs_.end(),
                                  [&](const Epoch& e) { return e.shadow.holds(keys[index]); });
-  if (!added) judgement.evidence.add(keys[index], true);
-  if (judgement.verdicts.empty()) judgement.verdicts.resize(keys.size());
-  judgement.verdicts[index] = added ? Verdict::TruePositive : Verdict::FalsePositive;
+  if (!added) evidence.add(keys[index], true);
+  if (verdicts.empty()) verdicts.resize(keys.size());
+  verdicts[index] = added ? Verdict::TruePositive : Verdict::FalsePositive;
 }
 
 void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const {
@@ -59,13 +60,15 @@ void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& j
       seen_count += seen[i];
       unseen_count += 1U - seen[i];
     }
-    for (size_t j = 0; j < unseen_count; ++j) judge_one(keys, covered[0][j], false, judgement);
-    for (size_t j = 0; j < seen_count; ++j) judge_one(keys, covered[1][j], true, judgement);
+    for (size_t j = 0; j < unseen_count; ++j)
+      judge_one(keys, covered[0][j], false, judgement.evidence, judgement.verdicts);
+    for (size_t j = 0; j < seen_count; ++j)
+      judge_one(keys, covered[1][j], true, judgement.evidence, judgement.verdicts);
   }
 }
 
-void Observer::add(Hashes keys, const Homes& homes, const std::vector<uint8_t>& seen,
-                   size_t judged_from, Judgement& judgement) {
+template <class Visit>
+void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
   if (ever_) ever_->add(keys);
   const auto epoch_at = [&](size_t i) {
     return homes[i] == kNoHome ? kNoHome : epoch_of_home_[homes[i]];
@@ -81,11 +84,25 @@ void Observer::add(Hashes keys, const Homes& homes, const std::vector<uint8_t>& 
     }
     Epoch& epoch = epochs_[index];
     for (size_t i = start; (i = epoch.shadow.next_covered(keys.first(end), i)) < end; ++i) {
-      if (i >= judged_from && narrowest().covers(keys[i]))
-        judge_one(keys, i, seen[i] != 0, judgement);
+      before_shadowing(i);
       epoch.shadow.add(keys[i], epoch.allowance);
     }
   }
+}
+
+void Observer::add(Hashes keys, const Chain::Addition& addition, Judgement& judgement) {
+  size_t stretch = 0;
+  record(keys, addition.homes, [&](size_t i) {
+    // Answers from before a drop cannot be judged by the shadows that are left.
+    if (i < addition.last_drop || !narrowest().covers(keys[i])) return;
+    while (addition.stretches[stretch].end <= i) ++stretch;
+    judgement.by_stretch.resize(stretch + 1);
+    judge_one(keys, i, addition.seen[i] != 0, judgement.by_stretch.back(), judgement.verdicts);
+  });
+}
+
+void Observer::replay_add(Hashes keys, const Homes& homes) {
+  record(keys, homes, [](size_t /*index*/) {});
 }
 
 void Observer::remove(Hashes keys, const Homes& homes) {

@@ -14,7 +14,9 @@ namespace bloomgauge {
 /// What the shadows made of one batch's answers.
 struct Judgement {
   std::vector<Verdict> verdicts;  ///< Empty if all are unknown.
-  Evidence evidence;
+  Evidence evidence;              ///< Of a check.
+  /// Of an add, for each of its stretches up to the last that gave any.
+  std::vector<Evidence> by_stretch;
 };
 
 /// Watches the keys that enter a filter, to tell how many there are and which answers were wrong.
@@ -25,9 +27,9 @@ class Observer {
   void follow(const Generations& list, const Settings& settings);
 
   void judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const;
-  /// Records an add. Keys from `judged_from` on are first judged against the keys before them.
-  void add(Hashes keys, const Homes& homes, const std::vector<uint8_t>& seen, size_t judged_from,
-           Judgement& judgement);
+  /// Records an add, judging each key against the keys before it.
+  void add(Hashes keys, const Chain::Addition& addition, Judgement& judgement);
+  void replay_add(Hashes keys, const Homes& homes);
   void remove(Hashes keys, const Homes& homes);
   /// Takes in all that `other` saw, leaving the one epoch of a merged chain.
   void merge(const Observer& other);
@@ -52,7 +54,11 @@ class Observer {
   };
 
   const Shadow& narrowest() const;
-  void judge_one(Hashes keys, size_t index, bool seen, Judgement& judgement) const;
+  void judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
+                 std::vector<Verdict>& verdicts) const;
+  /// Calls `before_shadowing` with the index of each key that is about to enter a shadow.
+  template <class Visit>
+  void record(Hashes keys, const Homes& homes, Visit before_shadowing);
 
   std::vector<Epoch> epochs_;
   std::vector<uint8_t> epoch_of_home_;

@@ -24,6 +24,9 @@ struct Generation {
   bool retired = false;       ///< By a manual rotate: kept only while the target has room for it.
   uint64_t keys = 0;          ///< Adds that looked new, so never more than the distinct keys.
   double fp_rate = 0;         ///< From its cells. Not stored.
+  /// The target that the filter had passed, with these keys in it, when that was loosened. Zero if
+  /// there is none. It is stored apart from the other fields.
+  double broken_target = 0;
 
   void write(Writer& out) const;
   static Generation read(Reader& in);
@@ -32,7 +35,9 @@ struct Generation {
 /// Oldest first, and never empty. Only the newest takes new keys.
 using Generations = std::vector<Generation>;
 
-constexpr size_t kMostGenerations = 120;
+/// Changes of settings and merges stop at the first, so that adds always have room to go on.
+constexpr size_t kMostGenerationsOnRequest = 120;
+constexpr size_t kMostGenerations = 200;
 /// Far more than any memory holds. Stored counts stay below it, so that sums cannot overflow.
 constexpr uint64_t kMostKeys = uint64_t{1} << 48;
 
@@ -42,6 +47,12 @@ bool lists(const Generations& list, uint64_t id);
 std::optional<Millis> retention(const Settings& settings, Millis follows, Millis now);
 /// The chance that an absent key reads as seen in any of them.
 double combined_fp_rate(const Generations& generations);
+/// The sum of their rates, which is what the policy keeps within the target.
+double fp_sum(const Generations& list);
+/// The tightest target that any of them broke.
+std::optional<double> broken_target(const Generations& list);
+/// Reads each generation's `broken_target`.
+Generations with_broken_targets(Generations list, Reader& in);
 /// The keys held by all but the newest, plus the newest's capacity.
 uint64_t allocated_capacity(const Generations& generations);
 
@@ -77,17 +88,30 @@ class Policy {
   Generations after_manual_rotate(Generations list) const;
   /// Fits the list to these settings, which were `before`, and keeps every key.
   Generations after_change(Generations list, const Settings& before) const;
+  /// Fits the list of a merged chain to these settings, and keeps every key.
+  Generations after_merge(Generations list) const;
 
  private:
   bool reuses_room() const;
   double allowance(const Generations& list, uint64_t epoch) const;
   double first_share(double allowance) const;
+  double later_share(const Generations& list, uint64_t epoch) const;
   Generation sized(uint64_t id, uint64_t epoch, uint64_t capacity, double share) const;
+  Generation sized_after(const Generation& newest, uint64_t capacity, double share) const;
+
+  /// What a new epoch takes from the list that it follows, noted before any of that is dropped.
+  struct Succession {
+    uint64_t id = 0;
+    Millis follows = 0;
+  };
+  Succession succession(const Generations& list) const;
   enum class Older { DropIfReplaced, Keep };
-  void open_epoch(Generations& list, uint64_t id, uint64_t capacity,
+  void open_epoch(Generations& list, Succession next, uint64_t capacity,
                   Older older = Older::DropIfReplaced) const;
   void extend_epoch(Generations& list) const;
-  void resize(Generations& list, uint64_t id) const;
+  bool has_budget(double spent) const;
+  void carry_promises(Generations& list, const Settings& before) const;
+  void resize(Generations& list, uint64_t id, bool same_size) const;
   void drop_expired(Generations& list) const;
 
   const Settings& settings_;

@@ -22,6 +22,7 @@ enum class Op : uint8_t {
   Guard = 11,
   Put = 12,
   Invalidate = 13,
+  BrokenTargets = 14,
 };
 
 /// Where one filter's or cache's records go before their change is acknowledged.

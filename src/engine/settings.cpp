@@ -14,6 +14,19 @@ bool is_known(Enum value) {
   return static_cast<size_t>(value) < names_of(value).size();
 }
 
+/// The first setting that differs and that no PATCH can change, or nothing.
+std::string_view fixed_difference(const Settings& left, const Settings& right) {
+  if (left.shared != right.shared) return "shared";
+  if (left.type != right.type || left.kind != right.kind) return "kind";
+  return left.seed != right.seed || left.random_seed != right.random_seed ? "seed" : "";
+}
+
+/// A reset cannot turn a shared one into a local one.
+std::string_view way_to_start_afresh(const Settings& current, const Settings& wanted) {
+  return current.shared && !wanted.shared ? "DELETE it and PUT it again"
+                                          : "start afresh with PUT and ?reset=true";
+}
+
 }  // namespace
 
 void Settings::validate() const {
@@ -32,7 +45,8 @@ void Settings::validate() const {
   if (is_multiset(kind) && ages_out()) {
     throw Error(Fault::Invalid,
                 "kind {} cannot be combined with when_full rotate or a window: removing a key that "
-                "had aged out could erase another; use kind bloom or exact, or when_full grow",
+                "had aged out could erase another; use when_full grow and no window, or create it "
+                "with kind bloom or exact",
                 name_of(kind));
   }
   if (when_full == WhenFull::Saturate && (kind == Kind::Cuckoo || kind == Kind::Exact)) {
@@ -49,17 +63,10 @@ void Settings::validate() const {
 }
 
 void Settings::validate_change_to(const Settings& next) const {
-  const auto require_kept = [](bool same, std::string_view field) {
-    if (!same) {
-      throw Error(Fault::Conflict,
-                  "{} cannot change, because the keys would be lost; start afresh with PUT and "
-                  "?reset=true",
-                  field);
-    }
-  };
-  require_kept(next.type == type && next.kind == kind, "kind");
-  require_kept(next.seed == seed && next.random_seed == random_seed, "seed");
-  require_kept(next.shared == shared, "shared");
+  if (const std::string_view field = fixed_difference(*this, next); !field.empty()) {
+    throw Error(Fault::Conflict, "{} cannot change, because the keys would be lost; {}", field,
+                way_to_start_afresh(*this, next));
+  }
   next.validate();
 }
 
@@ -83,6 +90,12 @@ Settings Settings::read(Reader& in) {
 void require_same(std::string_view name, const Settings& current, Settings wanted) {
   if (wanted.random_seed) wanted.seed = current.seed;
   if (wanted == current) return;
+  if (const std::string_view field = fixed_difference(current, wanted); !field.empty()) {
+    throw Error(Fault::Conflict,
+                "{} {} exists with other settings, and {} cannot change; {}, or take it as it is "
+                "with ?if_absent=true",
+                name_of(current.type), name, field, way_to_start_afresh(current, wanted));
+  }
   throw Error(Fault::Conflict,
               "{} {} exists with other settings; PATCH changes them and keeps its keys, "
               "?reset=true starts it afresh, and ?if_absent=true takes it as it is",

@@ -68,6 +68,8 @@ struct Status {
   std::optional<uint32_t> k;
   std::optional<double> fill;
   std::optional<double> target_fp_rate;
+  /// The target that it had already passed when that was loosened.
+  std::optional<double> broken_target;
   std::optional<double> estimated_fp_rate;
   std::optional<Measurement> measured;
   std::optional<uint64_t> distinct_keys;

@@ -26,6 +26,7 @@ class Promises {
     recent_.remove(key);
     recent_.push_front(key);
     ever.insert(key);
+    last_adds[key] = now;
     lapse(settings, now);
   }
 
@@ -47,6 +48,7 @@ class Promises {
 
   std::map<std::string, Promise> held;
   std::set<std::string> ever;
+  std::map<std::string, Millis> last_adds;  ///< Of every key that has not been removed since.
   bool has_forgotten = false;
 
  private:
@@ -175,6 +177,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
       const auto held = promises_.held.find(key);
       if (held == promises_.held.end()) continue;
       keys.push_back(key);
+      promises_.last_adds.erase(key);
       if (--held->second.adds == 0) promises_.held.erase(held);
     }
     EXPECT_EQ(count_seen(rig_.filter()->remove({views_of(keys)})), keys.size());
@@ -215,6 +218,11 @@ class FilterModel : public testing::TestWithParam<Settings> {
     const double estimate = status.estimated_fp_rate.value();
     EXPECT_TRUE(estimate <= settings_.fp_rate || settings_.when_full == WhenFull::Saturate)
         << estimate;
+    Strings retained;
+    for (const auto& [key, time] : promises_.last_adds) {
+      if (rig_.clock.now() - time < status.retention.value_or(kNever)) retained.push_back(key);
+    }
+    EXPECT_EQ(count_seen(check(*filter, retained)), retained.size());
     EXPECT_EQ(status.distinct_keys, promises_.ever.size());
     EXPECT_GE(status.n, promises_.held.size());
     EXPECT_LE(status.n, promises_.has_forgotten ? promises_.ever.size() : promises_.held.size());

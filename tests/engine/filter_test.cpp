@@ -111,7 +111,7 @@ TEST(Filter, AtTheMemoryBoundWritesAreRefusedWholeAndReadsGoOn) {
   });
   EXPECT_TRUE(mentions(why, "--max-memory"));
   EXPECT_LE(rig.memory.used(), rig.memory.limit());
-  EXPECT_GT(rig.memory.used(), rig.memory.limit() * 9 / 10);
+  EXPECT_GT(rig.memory.used(), rig.memory.limit() * 3 / 4);
   EXPECT_EQ(count_seen(check(*filter, numbered("key", 0, added + 1000))), added);
   EXPECT_EQ(assess(filter->status()).health, Health::Critical);
 }

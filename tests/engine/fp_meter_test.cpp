@@ -66,6 +66,38 @@ TEST_P(MeasuredRate, IsNearTheTruthAndItsIntervalCoversIt) {
   EXPECT_GE(covered, 52);
 }
 
+TEST(FpMeter, TheIntervalHoldsThePresentRateAtAnyBatchSize) {
+  constexpr uint64_t kRuns = 100;
+  const Strings keys = numbered("key", 0, 5000);
+  const std::vector<std::string_view> views = views_of(keys);
+  Rig rig;
+  for (const WhenFull when_full :
+       {WhenFull::Grow, WhenFull::Rotate, WhenFull::Reject, WhenFull::Saturate}) {
+    for (const size_t batch : {7U, 300U, 5000U}) {
+      uint64_t measured = 0;
+      uint64_t missed = 0;
+      for (uint64_t seed = 0; seed < kRuns; ++seed) {
+        const auto filter = rig.filter({.capacity = 1000,
+                                        .fp_rate = seed % 2 == 0 ? 0.01 : 0.2,
+                                        .when_full = when_full,
+                                        .seed = seed,
+                                        .skip_log = SkipLogging::Off});
+        const size_t total = when_full == WhenFull::Reject ? 500 + seed * 5 : 500 + seed * 45;
+        for (size_t at = 0; at < total; at += batch)
+          filter->add({Keys(views).subspan(at, std::min(batch, total - at))});
+        const Status status = filter->status();
+        if (!status.measured) continue;
+        // For this layout the estimate is exact, as the Table tests show.
+        const double truth = status.estimated_fp_rate.value();
+        ++measured;
+        missed += truth < status.measured->low || truth > status.measured->high ? 1 : 0;
+      }
+      EXPECT_GE(measured, kRuns / 2) << name_of(when_full) << " in batches of " << batch;
+      EXPECT_LE(missed, kRuns / 20) << name_of(when_full) << " in batches of " << batch;
+    }
+  }
+}
+
 TEST(FpMeter, FollowsAFilterIntoSaturationAndBackAfterARotate) {
   Rig rig;
   const auto filter =
