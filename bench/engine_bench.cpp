@@ -6,11 +6,11 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/filter.h"
-#include "engine/policy.h"
-#include "engine/registry.h"
-#include "filter/table.h"
+#include "catalog/catalog.h"
+#include "catalog/filter_operations.h"
+#include "filter/policy.h"
 #include "storage/skip_log.h"
+#include "table/table.h"
 #include "workload.h"
 
 namespace bloomgauge::bench {
@@ -36,9 +36,9 @@ class Engine {
   SystemClock clock_;
   Budget memory_{kGiB};
   std::unique_ptr<SkipLog> skips_ = std::make_unique<SkipLog>(directory_, kGiB);
-  Registry registry_{{clock_, memory_, skips_.get()}, nullptr};
+  Catalog catalog_{{clock_, memory_, skips_.get()}, nullptr};
   std::shared_ptr<Filter> filter_ = std::dynamic_pointer_cast<Filter>(
-      registry_.create("bench", kSettings, Registry::IfPresent::Keep).resource);
+      catalog_.create("bench", kSettings, IfPresent::Keep).holder);
 };
 
 /// Hashing and the table that Engine starts with, and nothing else. For one thread.

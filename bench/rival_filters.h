@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/pages.h"
-#include "filter/table.h"
+#include "table/table.h"
 
 #ifdef HAS_BOOST_BLOOM
 #include <boost/bloom.hpp>

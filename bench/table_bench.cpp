@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "filter/sizing.h"
 #include "rival_filters.h"
+#include "table/sizing.h"
 #include "workload.h"
 
 namespace bloomgauge::bench {

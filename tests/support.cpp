@@ -77,10 +77,10 @@ Strings get(Cache& cache, const Strings& keys) {
   return results;
 }
 
-std::string export_bytes(const std::shared_ptr<Resource>& resource) {
+std::string export_bytes(const std::shared_ptr<Holder>& holder) {
   Budget buffers(kGiB);
   std::string bytes;
-  for (Exporter exporter(resource, buffers); exporter.read(bytes);) {
+  for (Exporter exporter(holder, buffers); exporter.read(bytes);) {
   }
   return bytes;
 }
@@ -109,47 +109,47 @@ void Rig::start() {
   if (stored)
     disk = std::make_unique<DataDirectory>(DataDirectory::Options{directory.path()}, clock);
   skips = std::make_unique<SkipLog>(stored ? directory.path() + "/skips" : "", 4 * kMiB);
-  registry = std::make_unique<Registry>(Environment{clock, memory, skips.get()}, disk.get());
-  if (stored) disk->load(*registry);
+  catalog = std::make_unique<Catalog>(Environment{clock, memory, skips.get()}, disk.get());
+  if (stored) disk->load(*catalog);
 }
 
 void Rig::restart(const std::function<void()>& while_stopped) {
-  for (const auto& resource : registry->list()) resource->save_tallies();
+  for (const auto& holder : catalog->list()) holder->save_tallies();
   disk.reset();
-  registry.reset();
+  catalog.reset();
   skips.reset();
   if (while_stopped) while_stopped();
   start();
 }
 
 std::shared_ptr<Filter> Rig::filter(const Settings& settings) {
-  registry->create("f", settings, Registry::IfPresent::Reset);
+  catalog->create("f", settings, IfPresent::Reset);
   return filter();
 }
 
 std::shared_ptr<Filter> Rig::filter() const {
-  const auto resource = registry->find("f", Type::Filter);
-  resource->require_available();
-  return std::static_pointer_cast<Filter>(resource);
+  const auto holder = catalog->find("f", Type::Filter);
+  holder->require_available();
+  return std::static_pointer_cast<Filter>(holder);
 }
 
 std::shared_ptr<Cache> Rig::cache(Settings settings) {
   settings.type = Type::Cache;
-  registry->create("c", settings, Registry::IfPresent::Reset);
+  catalog->create("c", settings, IfPresent::Reset);
   return cache();
 }
 
 std::shared_ptr<Cache> Rig::cache() const {
-  const auto resource = registry->find("c", Type::Cache);
-  resource->require_available();
-  return std::static_pointer_cast<Cache>(resource);
+  const auto holder = catalog->find("c", Type::Cache);
+  holder->require_available();
+  return std::static_pointer_cast<Cache>(holder);
 }
 
-std::shared_ptr<Resource> Rig::load(std::string_view bytes, const std::string& name) {
+std::shared_ptr<Holder> Rig::load(std::string_view bytes, const std::string& name) {
   Budget buffers(kGiB);
   Loader loader(
       Loader::Source::DataFile,
-      [&](const Settings& settings) { return registry->make(name, settings); }, buffers);
+      [&](const Settings& settings) { return catalog->make(name, settings); }, buffers);
   loader.feed(bytes);
   return loader.finish();
 }

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/units.h"
-#include "engine/cache.h"
-#include "engine/filter.h"
-#include "engine/registry.h"
+#include "catalog/cache_operations.h"
+#include "catalog/catalog.h"
+#include "catalog/filter_operations.h"
 #include "storage/data_directory.h"
 #include "storage/skip_log.h"
 
@@ -38,7 +38,7 @@ void put(Cache& cache, const Strings& keys, std::string_view value, Millis ttl =
 /// "HIT value", "BLOOM_MISS" or "MISS_BLOOM_FP" for each key.
 Strings get(Cache& cache, const Strings& keys);
 
-std::string export_bytes(const std::shared_ptr<Resource>& resource);
+std::string export_bytes(const std::shared_ptr<Holder>& holder);
 
 /// Seeds for each model test: BLOOMGAUGE_MODEL_RUNS, or few enough to be quick.
 uint64_t model_runs();
@@ -91,7 +91,7 @@ class Rig {
   std::shared_ptr<Cache> cache() const;
 
   /// Loads the byte format, without listing the result.
-  std::shared_ptr<Resource> load(std::string_view bytes, const std::string& name = "f");
+  std::shared_ptr<Holder> load(std::string_view bytes, const std::string& name = "f");
   /// `while_stopped` may tamper with the files.
   void restart(const std::function<void()>& while_stopped = {});
 
@@ -100,7 +100,7 @@ class Rig {
   TemporaryDirectory directory;
   std::unique_ptr<SkipLog> skips;
   std::unique_ptr<DataDirectory> disk;
-  std::unique_ptr<Registry> registry;
+  std::unique_ptr<Catalog> catalog;
 
  private:
   void start();

@@ -19,7 +19,7 @@ class Budget {
 
  private:
   friend class Reservation;
-  friend class Room;
+  friend class Promise;
 
   uint64_t left_after(uint64_t used) const { return used < limit_ ? limit_ - used : 0; }
 
@@ -78,6 +78,33 @@ class Reservation {
   Budget* budget_;
   uint64_t bytes_ = 0;
   uint64_t evictable_ = 0;
+};
+
+/// Room in a Budget that is being kept for a write on this thread, until it is destroyed.
+class Promise {
+ public:
+  explicit Promise(Budget& budget) : budget_(budget) {}
+  Promise(const Promise&) = delete;
+  Promise& operator=(const Promise&) = delete;
+  ~Promise() { set(0); }
+
+  void set(uint64_t bytes) {
+    const uint64_t more = bytes - std::exchange(bytes_, bytes);
+    if (more == 0) return;
+    budget_.promised_ += more;
+    made_to_this_thread_ += more;
+  }
+
+  /// The room that is being kept for the writes of other threads.
+  static uint64_t made_to_others(const Budget& budget) {
+    return budget.promised_ - made_to_this_thread_;
+  }
+
+ private:
+  static inline thread_local uint64_t made_to_this_thread_ = 0;
+
+  Budget& budget_;
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace bloomgauge

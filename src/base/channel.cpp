@@ -106,6 +106,8 @@ std::optional<size_t> Channel::write(std::string_view bytes) {
   return tls_outcome(SSL_write(session_.get(), bytes.data(), clamp_to_int(bytes.size())));
 }
 
+bool Channel::has_buffered_input() const { return session_ && SSL_pending(session_.get()) > 0; }
+
 bool Channel::wants_to_write() const { return session_ && SSL_want_write(session_.get()); }
 
 void Channel::end_writing() {

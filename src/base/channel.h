@@ -39,6 +39,8 @@ class Channel {
   std::optional<size_t> read(std::span<char> buffer);
   std::optional<size_t> write(std::string_view bytes);
 
+  /// Whether TLS holds input that it has already taken from the socket, which no poll announces.
+  bool has_buffered_input() const;
   /// Whether a read waits for room to write, as one can during a handshake.
   bool wants_to_write() const;
   /// Why the server's certificate was refused, or empty.

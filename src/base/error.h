@@ -9,7 +9,7 @@
 
 namespace bloomgauge {
 
-/// Why something was refused. http/problem.cpp maps each fault to a status code.
+/// Why something was refused. server/problem.cpp maps each fault to a status code.
 enum class Fault {
   Invalid,
   Unauthorized,
@@ -18,6 +18,7 @@ enum class Fault {
   WrongMethod,
   TimedOut,
   Conflict,
+  PreconditionFailed,
   TooLarge,
   UnsupportedEncoding,
   KeyReused,
@@ -35,6 +36,11 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(detail, std::forward<Args>(args)...)), fault_(fault) {}
 
   Fault fault() const { return fault_; }
+  /// The message, followed by `refusal_note` if this is a refusal for size or room.
+  std::string describe(std::string_view refusal_note) const {
+    const bool is_noted = fault_ == Fault::TooLarge || fault_ == Fault::NoRoom;
+    return is_noted && !refusal_note.empty() ? fmt::format("{}. {}", what(), refusal_note) : what();
+  }
 
  private:
   Fault fault_;

@@ -37,6 +37,7 @@ class LazyHashes {
   LazyHashes(Keys keys, uint64_t seed, Halves halves);
   /// Works out in place whatever of `halves` is missing.
   void require(Halves halves);
+  uint64_t seed() const { return seed_; }
   Hashes all() const { return {hashes_.get(), keys_.size()}; }
 
  private:

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "http/access.h"
+#include "server/access.h"
 
 namespace bloomgauge {
 namespace {

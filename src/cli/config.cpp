@@ -9,8 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "engine/unavailable.h"
-#include "http/json.h"
+#include "server/json.h"
 
 namespace bloomgauge {
 namespace {
@@ -25,14 +24,15 @@ Json read_memo(const std::string& path) {
   }
 }
 
-void note_unapplied(Resource& resource, const std::string& reason) {
-  log::warning("config_not_applied", {{"filter", resource.name()}, {"reason", reason}});
-  resource.set_config_error(reason);
+void note_unapplied(Holder& holder, const std::string& reason) {
+  log::warning("config_not_applied", {{"filter", holder.name()}, {"reason", reason}});
+  holder.set_config_error(reason);
 }
 
 /// The file governs the fields that it spells out, and those in `applied`. Returns what now counts
 /// as applied.
-Json patch_changes(Resource& resource, const Config::Entry& entry, const Json& applied) {
+Json patch_changes(Catalog& catalog, Holder& holder, const Config::Entry& entry,
+                   const Json& applied) {
   Json wanted = Json::object();
   Json changes = Json::object();
   const Json all = to_json(entry.settings);
@@ -45,30 +45,31 @@ Json patch_changes(Resource& resource, const Config::Entry& entry, const Json& a
   }
   try {
     if (!changes.empty()) {
-      resource.patch([&](Settings& next) { apply_fields(changes, next); });
-      log::info("config_applied", {{"filter", resource.name()}, {"fields", changes.dump()}});
+      catalog.patch(holder.name(), holder.type(),
+                    [&](Settings& next) { apply_fields(changes, next); });
+      log::info("config_applied", {{"filter", holder.name()}, {"fields", changes.dump()}});
     }
     return wanted;
   } catch (const Error& error) {
-    note_unapplied(resource, error.what());
+    note_unapplied(holder, error.what());
     return applied;
   }
 }
 
 /// Returns what now counts as applied. One that finds no room answers 503, and the others serve.
-Json create(Registry& registry, const Config::Entry& entry) try {
-  registry.create(entry.name, entry.settings, Registry::IfPresent::Await);
+Json create(Catalog& catalog, const Config::Entry& entry) try {
+  catalog.create(entry.name, entry.settings, IfPresent::Keep);
   return to_json(entry.settings);
 } catch (const Error& error) {
-  if (error.fault() != Fault::NoRoom) throw;
-  const auto absent = std::make_shared<Unavailable>(
+  if (error.fault() != Fault::NoRoom && error.fault() != Fault::Unavailable) throw;
+  const auto absent = std::make_shared<Holder>(
       entry.name, entry.settings.type,
       fmt::format("its entry in the config file could not be created: {}; then restart, or PUT it "
                   "with ?reset=true",
                   error.what()),
-      registry.environment());
+      catalog.environment());
   note_unapplied(*absent, error.what());
-  registry.restore(absent);
+  catalog.restore(absent);
   return {};
 }
 
@@ -101,19 +102,19 @@ Config::Config(const std::string& path) {
   }
 }
 
-void Config::apply(Registry& registry, const std::string& memo_path) const {
+void Config::apply(Catalog& catalog, const std::string& memo_path) const {
   const Json before = read_memo(memo_path);
   Json memo = before;
   for (const Entry& entry : entries_) {
-    const auto existing = registry.find_any(entry.name);
+    const auto existing = catalog.find_any(entry.name);
     if (existing && existing->type() != entry.settings.type) {
       note_unapplied(*existing,
                      fmt::format("the file makes it a {}; delete this {} first",
                                  name_of(entry.settings.type), name_of(existing->type())));
     } else {
-      memo[entry.name] = existing
-                             ? patch_changes(*existing, entry, before.value(entry.name, Json()))
-                             : create(registry, entry);
+      memo[entry.name] =
+          existing ? patch_changes(catalog, *existing, entry, before.value(entry.name, Json()))
+                   : create(catalog, entry);
     }
   }
   try {

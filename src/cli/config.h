@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/registry.h"
+#include "catalog/catalog.h"
 
 namespace bloomgauge {
 
@@ -25,7 +25,7 @@ class Config {
   /// last applied, which `memo_path` remembers unless it is empty; so a restart never undoes an
   /// operator's own change. The first time, those are the fields that the entry spells out. An
   /// entry that cannot be patched, or finds no room, is logged and shown in its status.
-  void apply(Registry& registry, const std::string& memo_path) const;
+  void apply(Catalog& catalog, const std::string& memo_path) const;
 
  private:
   std::vector<Entry> entries_;

@@ -6,8 +6,7 @@
 
 #include "base/log.h"
 #include "cli/machine.h"
-#include "http/json.h"
-#include "redis/sources.h"
+#include "server/json.h"
 #include "storage/clock_file.h"
 #include "storage/data_directory.h"
 #include "storage/format.h"
@@ -20,19 +19,19 @@ namespace fs = std::filesystem;
 
 bool inspect_file(const fs::path& path, const Clock& clock) {
   Budget memory(machine::memory());
-  const Registry registry({clock, memory}, nullptr, redis::Sources::factory_without_store());
+  const Catalog catalog({clock, memory}, nullptr);
   Json report{{"file", path.string()}, {"sound", true}};
   try {
     Loader loader(
         Loader::Source::DataFile,
-        [&](const Settings& settings) { return registry.make(path.stem(), settings); }, memory);
-    const auto resource = load_file(path, loader);
+        [&](const Settings& settings) { return catalog.make(path.stem(), settings); }, memory);
+    const auto holder = load_file(path, loader);
     report["format_version"] = format::kVersion;
-    report["type"] = name_of(resource->type());
+    report["type"] = name_of(holder->type());
     report["snapshot_bytes"] = loader.snapshot_bytes();
     report["journal_bytes"] = loader.good_bytes() - loader.snapshot_bytes();
     report["torn_tail_bytes"] = loader.torn_bytes();
-    report.update(to_json(resource->status()));
+    report.update(to_json(holder->status()));
   } catch (const Error& error) {
     report["sound"] = false;
     report["error"] = error.what();

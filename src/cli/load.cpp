@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/key_file.h"
-#include "engine/settings.h"
+#include "structure/settings.h"
 
 namespace bloomgauge {
 namespace {

@@ -12,7 +12,7 @@
 #include "cli/plan.h"
 #include "cli/serve.h"
 #include "cli/status.h"
-#include "redis/url.h"
+#include "redis/client/url.h"
 
 namespace bloomgauge {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/units.h"
-#include "engine/policy.h"
-#include "filter/sizing.h"
+#include "filter/policy.h"
+#include "table/sizing.h"
 
 namespace bloomgauge {
 namespace {

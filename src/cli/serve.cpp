@@ -10,8 +10,8 @@
 #include "base/version.h"
 #include "cli/config.h"
 #include "cli/machine.h"
-#include "http/api.h"
-#include "http/server.h"
+#include "server/api.h"
+#include "server/transport/server.h"
 #include "storage/clock_file.h"
 
 namespace bloomgauge {
@@ -144,8 +144,8 @@ void serve(const ServeOptions& options) {
     clock_file.emplace(storage->path(), clock);
   }
   redis::Sources sources(options.redis);
-  Registry registry({clock, memory, &skips}, storage ? &*storage : nullptr, sources.factory());
-  Backend backend{.registry = registry,
+  Catalog catalog({clock, memory, &skips}, storage ? &*storage : nullptr);
+  Backend backend{.catalog = catalog,
                   .skips = skips,
                   .storage = storage ? &*storage : nullptr,
                   .sources = &sources,
@@ -157,15 +157,15 @@ void serve(const ServeOptions& options) {
   // On its own thread, so that a stop need not wait for a long load.
   std::thread([&] {
     try {
-      if (storage) storage->load(registry);
-      if (config) config->apply(registry, storage ? storage->path() + "/applied-config.json" : "");
+      if (storage) storage->load(catalog);
+      if (config) config->apply(catalog, storage ? storage->path() + "/applied-config.json" : "");
     } catch (const std::exception& error) {
       log::write_text(fmt::format("bloomgauge: {}", error.what()));
       std::quick_exit(EXIT_FAILURE);
     }
     backend.ready = true;
     log::info("ready", {{"version", kVersion},
-                        {"filters_and_caches", registry.list().size()},
+                        {"filters_and_caches", catalog.list().size()},
                         {"stored", storage.has_value()},
                         {"max_memory_bytes", memory.limit()},
                         {"max_connections", descriptors.connections},
@@ -173,7 +173,7 @@ void serve(const ServeOptions& options) {
   }).detach();
   const Periodic upkeep(kSecond, [&] {
     clock.catch_up();
-    registry.maintain();
+    catalog.maintain();
     if (backend.history.is_due(clock.now()))
       backend.history.record(clock.now(), backend.statuses());
   });
@@ -182,7 +182,7 @@ void serve(const ServeOptions& options) {
   sigwait(&stop_signals, &signal);
   log::info("stopping", {{"signal", signal == SIGINT ? "SIGINT" : "SIGTERM"}});
   server.drain(kDrainFor);
-  for (const auto& resource : registry.list()) resource->save_tallies();
+  for (const auto& holder : catalog.list()) holder->save_tallies(Patience::Brief);
   skips.flush();
   const bool is_synced = !storage || storage->close();
   if (clock_file) clock_file->close();

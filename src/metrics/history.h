@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/status.h"
+#include "structure/status.h"
 
 namespace bloomgauge {
 

@@ -31,6 +31,10 @@ class RequestMeter {
     }
   };
 
+  void count_response(int status) {
+    responses.at(static_cast<size_t>(status / 100)).fetch_add(1, std::memory_order_relaxed);
+  }
+
   /// Filled before the first request.
   std::deque<Route> routes;
   /// By the status code's first digit.

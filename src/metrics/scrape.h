@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/budget.h"
-#include "engine/status.h"
 #include "metrics/request_meter.h"
 #include "redis/link.h"
 #include "storage/data_directory.h"
 #include "storage/skip_log.h"
+#include "structure/status.h"
 
 namespace bloomgauge {
 

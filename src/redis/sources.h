@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/registry.h"
 #include "redis/link.h"
+#include "structure/status.h"
 
 namespace bloomgauge::redis {
 
@@ -29,20 +29,12 @@ class Sources {
   explicit Sources(const SourceOptions& options);
   ~Sources();
 
-  /// Makes shared filters and caches. Empty without a store.
-  Factory factory();
-  /// Makes ones that can be loaded from their files and described, but no more.
-  static Factory factory_without_store();
-
   /// Adds the watched filters to those of this process.
   void append_watched(std::vector<Status>& statuses) const;
   std::vector<SourceStatus> statuses() const;
 
  private:
-  struct Sharing;
-
   std::vector<std::unique_ptr<Watcher>> watchers_;
-  std::unique_ptr<Sharing> sharing_;
 };
 
 }  // namespace bloomgauge::redis

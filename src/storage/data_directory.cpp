@@ -7,9 +7,9 @@
 
 #include <filesystem>
 
+#include "base/finally.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/unavailable.h"
 #include "storage/format.h"
 #include "storage/loader.h"
 
@@ -19,8 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Twice the data keeps the snapshots' writes below the journal's own, and start-up short.
-bool has_outgrown(const DataFile& file, const Resource& resource) {
-  return file.size() > 2 * resource.memory_bytes() + 256 * kKiB;
+bool has_outgrown(const DataFile& file, const Holder& holder) {
+  return file.size() > 2 * holder.memory_bytes() + 256 * kKiB;
 }
 
 }  // namespace
@@ -67,37 +67,35 @@ DataDirectory::~DataDirectory() {
   close();
 }
 
-std::string DataDirectory::path_of(const Resource& resource) const {
-  return fmt::format("{}/{}.{}", path(), resource.name(), name_of(resource.type()));
+std::string DataDirectory::path_of(const Holder& holder) const {
+  return fmt::format("{}/{}.{}", path(), holder.name(), name_of(holder.type()));
 }
 
-void DataDirectory::load(Registry& registry) {
+void DataDirectory::load(Catalog& catalog) {
   const std::vector<fs::path> paths{fs::directory_iterator(path()), fs::directory_iterator()};
   for (const fs::path& file : paths) {
     if (file.extension() == ".tmp") unlink(file.c_str());
   }
   for (const fs::path& file : paths) {
     if (const auto named = parse_data_file_name(file)) {
-      load_one(file, named->first, named->second, registry);
+      load_one(file, named->first, named->second, catalog);
     }
   }
 }
 
 void DataDirectory::load_one(const std::string& path, const std::string& name, Type type,
-                             Registry& registry) {
+                             Catalog& catalog) {
   try {
-    const Budget& memory = registry.environment().memory;
+    const Budget& memory = catalog.environment().memory;
     Budget unlimited(std::numeric_limits<uint64_t>::max());
     const auto make = [&](const Settings& settings) {
       expect_stored(settings.type == type, "another type than its name says");
-      auto made = registry.make(name, settings);
       // The journal passes through earlier sizes, from when the others may have been smaller.
-      made->allow_overdraft(memory.limit());
-      return made;
+      return std::make_shared<Holder>(name, settings, catalog.environment(),
+                                      MemoryAccount::BuildingTerms{.overdraft = memory.limit()});
     };
     Loader loader(Loader::Source::DataFile, make, unlimited);
-    const std::shared_ptr<Resource> resource = load_file(path, loader);
-    resource->allow_overdraft(0);
+    const std::shared_ptr<Holder> holder = load_file(path, loader);
     // A little over is normal, since shadows and counters grow in steps.
     if (memory.used() > memory.limit() + memory.limit() / 16) {
       throw Error(Fault::NoRoom, "with it the filters take {}, and --max-memory is {}",
@@ -115,8 +113,7 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
       file.write_at(0, format::header(loader.snapshot_bytes()));
       file.sync();
     }
-    track(resource, loader.good_bytes(), loader.snapshot_bytes());
-    registry.restore(resource);
+    catalog.restore(holder, track(holder, loader.good_bytes(), loader.snapshot_bytes()));
   } catch (const Error& error) {
     log::error("load_failed", {{"filter", name}, {"path", path}, {"reason", error.what()}});
     const std::string reason = fmt::format(
@@ -124,25 +121,25 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
         "with PUT and ?reset=true",
         name_of(type), name, path, error.what(),
         error.fault() == Fault::Invalid ? "" : "fix that and restart, ");
-    registry.restore(std::make_shared<Unavailable>(name, type, reason, registry.environment()));
+    catalog.restore(std::make_shared<Holder>(name, type, reason, catalog.environment()));
   }
 }
 
-void DataDirectory::track(const std::shared_ptr<Resource>& resource, uint64_t size,
-                          uint64_t snapshot_size) {
-  const auto file = std::make_shared<DataFile>(path_of(*resource), size, snapshot_size, context_);
-  resource->attach(file);
+std::shared_ptr<Journal> DataDirectory::track(const std::shared_ptr<Holder>& holder, uint64_t size,
+                                              uint64_t snapshot_size) {
+  const auto file = std::make_shared<DataFile>(path_of(*holder), size, snapshot_size, context_);
   const std::lock_guard lock(mutex_);
-  stored_[resource->name()] = {resource, file};
+  stored_[holder->name()] = {holder, file};
+  return file;
 }
 
-/// Ends the use of the file at a resource's path, and calls `take_name` to remove or replace it.
-void DataDirectory::vacate(const Resource& resource, const std::function<void()>& take_name) {
+/// Ends the use of the file at a holder's path, and calls `take_name` to remove or replace it.
+void DataDirectory::vacate(const Holder& holder, const std::function<void()>& take_name) {
   std::unique_lock lock(mutex_);
-  const auto found = stored_.find(resource.name());
+  const auto found = stored_.find(holder.name());
   const std::shared_ptr<DataFile> file = found != stored_.end() ? found->second.file : nullptr;
   lock.unlock();
-  const std::string path = path_of(resource);
+  const std::string path = path_of(holder);
   if (file) {
     file->close(take_name);
   } else {
@@ -150,7 +147,7 @@ void DataDirectory::vacate(const Resource& resource, const std::function<void()>
     if (fs::exists(path)) {
       const std::string kept = fmt::format("{}.{}.damaged", path, SystemClock().now());
       rename_file(path, kept);
-      log::warning("unreadable_file_kept", {{"filter", resource.name()}, {"path", kept}});
+      log::warning("unreadable_file_kept", {{"filter", holder.name()}, {"path", kept}});
     }
     take_name();
   }
@@ -162,27 +159,32 @@ void DataDirectory::vacate(const Resource& resource, const std::function<void()>
   }
 }
 
-void DataDirectory::store(const std::shared_ptr<Resource>& resource) try {
-  const std::string path = path_of(*resource);
+std::shared_ptr<Journal> DataDirectory::store(Holder& contents,
+                                              const std::shared_ptr<Holder>& owner) try {
+  disk_turns_.acquire();
+  const Finally leaving([this] { disk_turns_.release(); });
+  const std::string path = path_of(contents);
   Draft draft(path + ".tmp", context_.free_space);
-  draft.write(*resource, [] { return true; });
+  draft.write(contents, [] { return true; });
   draft.sync();
-  vacate(*resource, [&] { draft.rename_to(path); });
-  track(resource, draft.size(), draft.size());
+  vacate(contents, [&] { draft.rename_to(path); });
   ++snapshots_;
   last_snapshot_ = SystemClock().now();
+  return track(owner, draft.size(), draft.size());
 } catch (const Error&) {
   ++snapshot_failures_;
   throw;
 }
 
-void DataDirectory::erase(const Resource& resource) {
-  const std::string path = path_of(resource);
-  vacate(resource, [&] {
+void DataDirectory::erase(const Holder& holder) {
+  disk_turns_.acquire();
+  const Finally leaving([this] { disk_turns_.release(); });
+  const std::string path = path_of(holder);
+  vacate(holder, [&] {
     if (unlink(path.c_str()) != 0 && errno != ENOENT) throw_file_error("remove", path);
   });
   const std::lock_guard lock(mutex_);
-  stored_.erase(resource.name());
+  stored_.erase(holder.name());
 }
 
 std::vector<DataDirectory::Stored> DataDirectory::list() const {
@@ -199,7 +201,7 @@ bool DataDirectory::sync_all() {
   for (const Stored& stored : all) stored.file->begin_sync();
   for (const Stored& stored : all) {
     try {
-      stored.file->sync();
+      stored.file->sync_to(stored.file->position());
       stored.file->probe();
     } catch (const Error&) {
       synced = false;  // The file has logged and counted it, and may ask to be compacted.
@@ -218,21 +220,20 @@ void DataDirectory::compact(bool every_file) {
   const std::lock_guard lock(compaction_mutex_);
   if (clock_.now() < next_compaction_ && !every_file) return;
   for (const Stored& stored : list()) {
-    const std::shared_ptr<Resource> resource = stored.resource.lock();
-    if (stopping_ || !resource ||
-        !(every_file || stored.file->is_unsound() || has_outgrown(*stored.file, *resource))) {
+    const std::shared_ptr<Holder> holder = stored.holder.lock();
+    if (stopping_ || !holder ||
+        !(every_file || stored.file->is_unsound() || has_outgrown(*stored.file, *holder))) {
       continue;
     }
     try {
-      stored.file->compact(*resource, stopping_);
+      stored.file->compact(*holder, stopping_);
       ++snapshots_;
       last_snapshot_ = SystemClock().now();
-    } catch (const Replaced&) {
-      // Its successor was stored whole.
     } catch (const Error& error) {
+      if (stored.file->is_closed()) continue;  // It was deleted, or its successor was stored whole.
       ++snapshot_failures_;
       next_compaction_ = clock_.now() + 5 * kSecond;
-      log::error("snapshot_failed", {{"filter", resource->name()}, {"reason", error.what()}});
+      log::error("snapshot_failed", {{"filter", holder->name()}, {"reason", error.what()}});
     }
   }
 }

@@ -2,9 +2,10 @@
 
 #include <map>
 #include <optional>
+#include <semaphore>
 
 #include "base/periodic.h"
-#include "engine/registry.h"
+#include "catalog/catalog.h"
 #include "storage/data_file.h"
 
 namespace bloomgauge {
@@ -43,12 +44,12 @@ class DataDirectory final : public Archive {
   /// What to call when the disk is full, before a write is refused. Set it before `load`.
   void when_full(FreeSpace free_space) { context_.free_space = std::move(free_space); }
 
-  /// Restores every file to `registry`. One that cannot be read stays as it is, and is listed as
+  /// Restores every file to `catalog`. One that cannot be read stays as it is, and is listed as
   /// unavailable.
-  void load(Registry& registry);
+  void load(Catalog& catalog);
 
-  void store(const std::shared_ptr<Resource>& resource) override;
-  void erase(const Resource& resource) override;
+  std::shared_ptr<Journal> store(Holder& contents, const std::shared_ptr<Holder>& owner) override;
+  void erase(const Holder& holder) override;
 
   /// Returns whether every file is now on disk.
   bool sync_all();
@@ -61,19 +62,22 @@ class DataDirectory final : public Archive {
 
  private:
   struct Stored {
-    std::weak_ptr<Resource> resource;
+    std::weak_ptr<Holder> holder;
     std::shared_ptr<DataFile> file;
   };
 
-  std::string path_of(const Resource& resource) const;
-  void load_one(const std::string& path, const std::string& name, Type type, Registry& registry);
-  void track(const std::shared_ptr<Resource>& resource, uint64_t size, uint64_t snapshot_size);
-  void vacate(const Resource& resource, const std::function<void()>& take_name);
+  std::string path_of(const Holder& holder) const;
+  void load_one(const std::string& path, const std::string& name, Type type, Catalog& catalog);
+  std::shared_ptr<Journal> track(const std::shared_ptr<Holder>& holder, uint64_t size,
+                                 uint64_t snapshot_size);
+  void vacate(const Holder& holder, const std::function<void()>& take_name);
   std::vector<Stored> list() const;
 
   const Clock& clock_;
   DataFileContext context_;
   Descriptor lock_;
+  /// Each call that stores or erases opens a few descriptors, so only this many run at once.
+  std::counting_semaphore<> disk_turns_{4};
 
   mutable std::mutex mutex_;
   std::map<std::string, Stored, std::less<>> stored_;

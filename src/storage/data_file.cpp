@@ -56,7 +56,7 @@ Draft::~Draft() {
   if (!path_.empty()) unlink(path_.c_str());
 }
 
-std::unique_ptr<Snapshot> Draft::write(Resource& resource, const std::function<bool()>& goes_on) {
+std::unique_ptr<Snapshot> Draft::write(Holder& holder, const std::function<bool()>& goes_on) {
   const auto write_now = [this](std::string_view record) {
     write_record(file_, size_, record);
     size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
@@ -65,7 +65,7 @@ std::unique_ptr<Snapshot> Draft::write(Resource& resource, const std::function<b
     piece_ = record;
     piece_offset_ = size_.fetch_add(framed_size(record));
   };
-  auto snapshot = std::make_unique<Snapshot>(resource, write_now, write_later);
+  auto snapshot = std::make_unique<Snapshot>(holder, write_now, write_later);
   for (bool more = true;; more = snapshot->step()) {
     if (!piece_.empty()) write_record(file_, piece_offset_, std::exchange(piece_, {}));
     if (!more) return snapshot;
@@ -160,11 +160,10 @@ void DataFile::begin_sync() {
   file->begin_sync();
 }
 
-void DataFile::sync() try {
-  const uint64_t wanted = records_;
-  if (synced_records_ >= wanted) return;
+void DataFile::sync_to(uint64_t position) try {
+  if (synced_records_ >= position) return;
   const std::lock_guard sync_lock(sync_mutex_);
-  if (synced_records_ >= wanted) return;
+  if (synced_records_ >= position) return;
   std::unique_lock lock(mutex_);
   if (closed_) return;
   require_sound();
@@ -187,10 +186,10 @@ void DataFile::sync() try {
               error.what());
 }
 
-void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
+void DataFile::compact(Holder& holder, const std::atomic<bool>& stop) {
   std::shared_ptr<File> old_file;
   Draft draft(path_ + ".compacting.tmp", context_.free_space);
-  const std::unique_ptr<Snapshot> snapshot = draft.write(resource, [&] {
+  const std::unique_ptr<Snapshot> snapshot = draft.write(holder, [&] {
     draft.write_back_gently();
     return !stop;
   });
@@ -202,6 +201,7 @@ void DataFile::compact(Resource& resource, const std::atomic<bool>& stop) {
   draft.sync();
   snapshot->finish([&] {
     const std::lock_guard lock(mutex_);
+    if (closed_) throw Error(Fault::Conflict, "{} was replaced during its compaction", path_);
     old_file = let_go();
     draft.rename_to(path_);
     size_ = written_back_ = draft.size();

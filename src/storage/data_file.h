@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/file.h"
-#include "engine/snapshot.h"
+#include "catalog/snapshot.h"
 #include "storage/open_files.h"
 
 namespace bloomgauge {
@@ -20,9 +20,9 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  /// Writes `resource` whole, asking `goes_on` after each piece. Its changes then follow for as
+  /// Writes `holder` whole, asking `goes_on` after each piece. Its changes then follow for as
   /// long as the result lives, which is null if it was told to stop.
-  std::unique_ptr<Snapshot> write(Resource& resource, const std::function<bool()>& goes_on);
+  std::unique_ptr<Snapshot> write(Holder& holder, const std::function<bool()>& goes_on);
   /// Starts the disk on what has been written, at a pace that leaves time for requests.
   void write_back_gently();
   /// Makes all that was written so far durable, and says so in the header.
@@ -36,7 +36,7 @@ class Draft {
   File file_;
   std::atomic<uint64_t> size_;
   uint64_t written_back_ = 0;
-  // A piece takes its place in the file under the resource's lock, and is written after.
+  // A piece takes its place in the file under the holder's lock, and is written after.
   std::string_view piece_;
   uint64_t piece_offset_ = 0;
 };
@@ -59,17 +59,19 @@ class DataFile final : public Journal {
 
   void append(std::string_view record) override;
   bool syncs_each_write() const override { return context_.sync_each_write; }
+  uint64_t position() const override { return records_; }
   /// Callers that arrive during one sync share the next.
-  void sync() override;
-  /// Once the directory is closing, has the next `sync` say in the header that the file is whole.
+  void sync_to(uint64_t position) override;
+  /// Once the directory is closing, has the next `sync_to` say in the header that the file is
+  /// whole.
   void seal();
   /// After a failed append, tries an empty one, so that an idle file does not stay failing.
   void probe();
-  /// Starts the disk on what `sync` will wait for, so that many files' syncs overlap.
+  /// Starts the disk on what `sync_to` will wait for, so that many files' syncs overlap.
   void begin_sync();
 
   /// Replaces the file with a fresh snapshot, which trims the journal. Gives up if `stop` is set.
-  void compact(Resource& resource, const std::atomic<bool>& stop);
+  void compact(Holder& holder, const std::atomic<bool>& stop);
   /// Runs `unlink`, which takes the file's name away, and then writes no more.
   void close(const std::function<void()>& unlink);
 
@@ -78,6 +80,7 @@ class DataFile final : public Journal {
   uint64_t journal_size() const { return size_ - std::min<uint64_t>(size_, snapshot_size_); }
   /// After a failed sync the system may have dropped data, so only `compact` makes it sound.
   bool is_unsound() const { return unsound_; }
+  bool is_closed() const { return closed_; }
   bool is_failing() const { return unsound_ || append_failed_; }
 
  private:
@@ -90,7 +93,7 @@ class DataFile final : public Journal {
 
   std::mutex mutex_;
   std::weak_ptr<File> file_;
-  bool closed_ = false;
+  std::atomic<bool> closed_{false};
   std::atomic<uint64_t> size_;
   std::atomic<uint64_t> snapshot_size_;
   std::atomic<uint64_t> records_{1};  // The contents found at the start count as one.

@@ -1,30 +1,35 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 
-#include "engine/snapshot.h"
+#include "catalog/snapshot.h"
 
 namespace bloomgauge {
 
 /// Yields a filter or cache in the byte format, a piece at a time, while it goes on serving.
 class Exporter {
  public:
-  /// Changes made while the reader lags wait in memory, at the cost of `buffers`.
-  Exporter(std::shared_ptr<Resource> resource, Budget& buffers);
+  struct Piece {
+    std::string_view bytes;  ///< Valid until the next `read`.
+    bool is_last;
+  };
 
-  /// Appends the next bytes. Returns false once it has appended the last.
-  bool read(std::string& out);
+  /// Changes made while the reader lags wait in memory, at the cost of `buffers`.
+  Exporter(std::shared_ptr<Holder> holder, Budget& buffers);
+
+  /// Throws if the reader fell too far behind, or the contents were replaced or deleted.
+  Piece read() EXCLUDES(mutex_);
 
  private:
-  void append(std::string_view record);
+  void append(std::string_view record) EXCLUDES(mutex_);
 
-  std::shared_ptr<Resource> resource_;
-  std::mutex mutex_;
-  std::string pending_;
-  Reservation pending_memory_;
-  uint64_t offset_;
+  const std::shared_ptr<Holder> holder_;
+  std::string yielded_;
+  Mutex mutex_;
+  std::string pending_ GUARDED_BY(mutex_);
+  Reservation memory_ GUARDED_BY(mutex_);
+  uint64_t offset_ GUARDED_BY(mutex_);
   Snapshot snapshot_;
 };
 

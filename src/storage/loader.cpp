@@ -70,13 +70,13 @@ size_t Loader::take(std::string_view bytes) {
 void Loader::apply(std::string_view record) {
   for (Reader in(record); !in.done();) {
     const auto op = in.get<Op>();
-    expect_stored((op == Op::Define) == !resource_, "no definition at its start, or a second one");
+    expect_stored((op == Op::Define) == !holder_, "no definition at its start, or a second one");
     if (op == Op::Define) {
-      resource_ = make_(Settings::read(in));
+      holder_ = make_(Settings::read(in));
     } else if (op == Op::Complete) {
       complete_ = true;
     } else {
-      resource_->replay(op, in);
+      holder_->replay(op, in);
     }
   }
 }
@@ -97,17 +97,17 @@ void Loader::tear(std::string_view what) {
   torn_ = true;
 }
 
-std::shared_ptr<Resource> Loader::finish() {
+std::shared_ptr<Holder> Loader::finish() {
   if (offset_ == 0) format::read_header(partial_);
   if (!torn_ && (!partial_.empty() || !complete_ || offset_ < header_.synced) &&
       !ends_as_a_live_copy()) {
     tear("is cut short or missing, so the data is truncated");
   }
-  resource_->finish_loading();
-  return resource_;
+  holder_->finish_loading();
+  return holder_;
 }
 
-std::shared_ptr<Resource> load_file(const std::string& path, Loader& loader) {
+std::shared_ptr<Holder> load_file(const std::string& path, Loader& loader) {
   const File file(path, O_RDONLY);
   std::vector<char> buffer(std::clamp<uint64_t>(file.size(), 1, 2 * kMiB));
   while (const size_t count = file.read(buffer)) loader.feed({buffer.data(), count});

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/resource.h"
+#include "catalog/holder.h"
 #include "storage/format.h"
 
 namespace bloomgauge {
@@ -18,14 +18,14 @@ class Loader {
   enum class Source { DataFile, Upload };
 
   /// Makes the empty filter or cache that the data defines, or throws to refuse it.
-  using Make = std::function<std::shared_ptr<Resource>(const Settings&)>;
+  using Make = std::function<std::shared_ptr<Holder>(const Settings&)>;
 
   /// A record is buffered until it is whole, at the cost of `buffers`.
   Loader(Source source, Make make, Budget& buffers)
       : source_(source), make_(std::move(make)), partial_memory_(buffers) {}
 
   void feed(std::string_view bytes);
-  std::shared_ptr<Resource> finish();
+  std::shared_ptr<Holder> finish();
 
   /// Where the last good record ends, and where the snapshot before the journal does.
   uint64_t good_bytes() const { return offset_; }
@@ -45,7 +45,7 @@ class Loader {
 
   Source source_;
   Make make_;
-  std::shared_ptr<Resource> resource_;
+  std::shared_ptr<Holder> holder_;
   std::string partial_;
   size_t needed_ = 0;
   Reservation partial_memory_;
@@ -58,6 +58,6 @@ class Loader {
 };
 
 /// Feeds it a whole file, and finishes.
-std::shared_ptr<Resource> load_file(const std::string& path, Loader& loader);
+std::shared_ptr<Holder> load_file(const std::string& path, Loader& loader);
 
 }  // namespace bloomgauge

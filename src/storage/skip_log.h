@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/periodic.h"
-#include "engine/skip.h"
 #include "storage/record_ring.h"
+#include "structure/skip.h"
 
 namespace bloomgauge {
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "http/gzip.h"
+#include "server/gzip.h"
 
 namespace bloomgauge {
 namespace {

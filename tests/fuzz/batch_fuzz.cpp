@@ -6,8 +6,8 @@
 #include "base/key_lines.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "http/batch.h"
-#include "http/service.h"
+#include "server/keys/batch.h"
+#include "server/transport/request.h"
 
 namespace bloomgauge {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "http/commands.h"
+#include "server/keys/commands.h"
 
 namespace bloomgauge {
 namespace {
@@ -44,11 +44,10 @@ void fuzz(std::string_view input) {
   Budget memory(kMiB);
   Budget buffers(64 * kMiB);
   Allowance allowance(buffers);
-  Registry registry({clock, memory}, nullptr);
-  registry.create("c", {.type = Type::Cache, .capacity = 2, .fp_rate = 0.1},
-                  Registry::IfPresent::Reset);
+  Catalog catalog({clock, memory}, nullptr);
+  catalog.create("c", {.type = Type::Cache, .capacity = 2, .fp_rate = 0.1}, IfPresent::Reset);
 
-  const std::string output = run_commands(registry, "c", input, allowance);
+  const std::string output = run_commands(catalog, "c", input, allowance);
   std::string_view replies = output;
   std::map<std::string_view, std::string_view> values;
   while (!input.empty()) {

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "http/connection.h"
-#include "http/target.h"
+#include "server/target.h"
+#include "server/transport/connection.h"
 
 namespace bloomgauge {
 namespace {

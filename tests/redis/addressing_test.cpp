@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "redis/protocol.h"
-#include "redis/url.h"
+#include "redis/client/protocol.h"
+#include "redis/client/url.h"
 
 namespace bloomgauge::redis {
 namespace {

@@ -1,4 +1,4 @@
-#include "redis/filter_info.h"
+#include "redis/watch/filter_info.h"
 
 #include <gtest/gtest.h>
 

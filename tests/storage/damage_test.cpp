@@ -15,16 +15,16 @@ constexpr uint64_t kBatches = 6;
 class StoredFile : public testing::TestWithParam<Settings> {
  protected:
   void SetUp() override {
-    rig_.registry->create("f", GetParam(), Registry::IfPresent::Reset);
+    rig_.catalog->create("f", GetParam(), IfPresent::Reset);
     const std::string path =
         fmt::format("{}/f.{}", rig_.directory.path(), name_of(GetParam().type));
     for (uint64_t batch = 0; batch < kBatches; ++batch) {
       if (batch == 2) rig_.disk->compact(true);
       if (batch == kSyncedBatches) synced_ = read_file(path).size();
       const Strings keys = numbered("key", batch * kBatch, kBatch);
-      const auto resource = rig_.registry->find("f", GetParam().type);
-      if (auto* cache = dynamic_cast<Cache*>(resource.get())) put(*cache, keys, "value");
-      if (auto* filter = dynamic_cast<Filter*>(resource.get())) add(*filter, keys);
+      const auto holder = rig_.catalog->find("f", GetParam().type);
+      if (auto* cache = dynamic_cast<Cache*>(holder.get())) put(*cache, keys, "value");
+      if (auto* filter = dynamic_cast<Filter*>(holder.get())) add(*filter, keys);
     }
     bytes_ = format::header(synced_) + read_file(path).substr(format::kHeaderBytes);
   }
@@ -32,13 +32,13 @@ class StoredFile : public testing::TestWithParam<Settings> {
   /// How many keys the bytes hold, which must be the first ones; nothing if they are refused.
   std::optional<uint64_t> keys_in(std::string_view bytes) {
     try {
-      const auto resource = rig_.load(bytes);
-      const uint64_t held = resource->status().n;
+      const auto holder = rig_.load(bytes);
+      const uint64_t held = holder->status().n;
       const Strings keys = numbered("key", 0, held);
-      if (auto* cache = dynamic_cast<Cache*>(resource.get())) {
+      if (auto* cache = dynamic_cast<Cache*>(holder.get())) {
         EXPECT_EQ(get(*cache, keys), Strings(held, "HIT value"));
       } else {
-        EXPECT_EQ(count_seen(check(dynamic_cast<Filter&>(*resource), keys)), held);
+        EXPECT_EQ(count_seen(check(dynamic_cast<Filter&>(*holder), keys)), held);
       }
       return held;
     } catch (const Error& error) {
@@ -87,11 +87,11 @@ TEST_P(StoredFile, ZerosAfterAPowerCutAreATornTail) {
 }
 
 TEST_P(StoredFile, AnUploadMustBeWholeHoweverItIsSplit) {
-  const std::string exported = export_bytes(rig_.registry->find("f", GetParam().type));
+  const std::string exported = export_bytes(rig_.catalog->find("f", GetParam().type));
   const auto upload = [&](size_t size) {
     Budget buffers(kMiB);
     Loader loader(
-        Loader::Source::Upload, [&](const Settings& s) { return rig_.registry->make("f", s); },
+        Loader::Source::Upload, [&](const Settings& s) { return rig_.catalog->make("f", s); },
         buffers);
     const size_t step = 1 + size % 37;
     for (size_t at = 0; at < size; at += step)

@@ -21,9 +21,9 @@ class Version1 : public testing::Test {
 
   template <class T>
   std::shared_ptr<T> find(std::string_view name) {
-    auto resource = rig_.registry->find_any(name);
-    resource->require_available();
-    return std::dynamic_pointer_cast<T>(resource);
+    auto holder = rig_.catalog->find_any(name);
+    holder->require_available();
+    return std::dynamic_pointer_cast<T>(holder);
   }
 
   Rig rig_{Rig::Storage::Disk};

@@ -8,12 +8,12 @@
 namespace bloomgauge {
 namespace {
 
-std::string export_while(const std::shared_ptr<Resource>& resource,
+std::string export_while(const std::shared_ptr<Holder>& holder,
                          const std::function<void()>& change) {
   Budget buffers(kGiB);
   std::string bytes;
   int pieces = 0;
-  for (Exporter exporter(resource, buffers); exporter.read(bytes); ++pieces) change();
+  for (Exporter exporter(holder, buffers); exporter.read(bytes); ++pieces) change();
   EXPECT_GE(pieces, 3);
   return bytes;
 }

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+
+#include "cache/cache.h"
+#include "catalog/operation.h"
+
+/// The keys and values that these are given must outlive them.
+namespace bloomgauge {
+
+/// An operation on a batch of a cache's keys.
+class CacheOperation : public Operation {
+ public:
+  void prepare(Hashing hashing) override { hashes(hashing); }
+
+ protected:
+  CacheOperation(Role role, Keys keys) : Operation(role), keys_(keys) {}
+
+  /// They are worked out again only if the cache has come to have another seed.
+  Hashes hashes(Hashing hashing);
+
+  Keys keys_;
+
+ private:
+  std::optional<LazyHashes> hashes_;
+};
+
+class Get final : public CacheOperation {
+ public:
+  /// `receive` is called under the cache's lock.
+  Get(Keys keys, Cache::Receiver receive)
+      : CacheOperation(Role::Read, keys), receive_(std::move(receive)) {}
+
+  bool step(Structure& structure, const Effects& effects) override;
+  void report(const Counters& counters) override;
+
+ private:
+  Cache::Receiver receive_;
+  Cache::Lookups lookups_;
+};
+
+class PutAll final : public CacheOperation {
+ public:
+  explicit PutAll(std::span<const Put> puts);
+
+  bool step(Structure& structure, const Effects& effects) override;
+
+ private:
+  std::span<const Put> puts_;
+  std::vector<std::string_view> own_keys_;
+};
+
+class Invalidate final : public CacheOperation {
+ public:
+  explicit Invalidate(Keys keys) : CacheOperation(Role::Erase, keys) {}
+
+  bool step(Structure& structure, const Effects& effects) override;
+};
+
+/// Clears the stale bits of a cache's guard, keeping m and k. Reads and writes go on meanwhile.
+class Rebuild final : public Operation {
+ public:
+  Rebuild() : Operation(Role::Admin) {}
+
+  bool step(Structure& structure, const Effects& effects) override;
+  uint64_t live_keys() const { return live_keys_; }
+
+ private:
+  std::optional<uint64_t> started_guard_;
+  uint64_t live_keys_ = 0;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+
+#include "catalog/operation.h"
+#include "filter/filter.h"
+
+namespace bloomgauge {
+
+/// A batch of keys, and what the request said about them. The views must outlive the operation.
+struct Batch {
+  Keys keys;
+  std::string_view context;
+  std::string_view traceparent;
+  std::string_view idempotency_key;
+  bool log_skips = true;
+};
+
+/// An operation that gives an answer for each key of a batch.
+class BatchOperation : public Operation {
+ public:
+  /// Valid once it is done.
+  const Answers& answers() const { return answers_; }
+
+  void prepare(Hashing hashing) override { hashes(hashing); }
+
+ protected:
+  BatchOperation(Role role, const Batch& batch)
+      : Operation(role), batch_(batch), part_(batch.keys) {}
+
+  /// The hashes of `part_`. They are worked out again only if the filter has come to need others.
+  LazyHashes& hashes(Hashing hashing);
+  /// Moves on to other keys of the batch.
+  void select(Keys part);
+  /// Counts what a step found, and hands its "seen" answers to the skip log.
+  void report_lookups(const Counters& counters, const Findings& findings) const;
+
+  const Batch batch_;
+  Answers answers_;
+
+ private:
+  Keys part_;
+  std::optional<LazyHashes> hashes_;
+};
+
+/// A long check goes in parts, which stay in the processor's cache and let writes in between.
+class Check final : public BatchOperation {
+ public:
+  explicit Check(const Batch& batch);
+
+  bool step(Structure& structure, const Effects& effects) override;
+  void report(const Counters& counters) override;
+
+ private:
+  void select_next_part();
+
+  Findings findings_;
+};
+
+/// Answers as Check would have just before each key was added.
+class Add final : public BatchOperation {
+ public:
+  explicit Add(const Batch& batch) : BatchOperation(Role::Insert, batch) {}
+
+  bool step(Structure& structure, const Effects& effects) override;
+  void report(const Counters& counters) override;
+
+ private:
+  Findings findings_;
+};
+
+class Remove final : public BatchOperation {
+ public:
+  explicit Remove(const Batch& batch) : BatchOperation(Role::Erase, batch) {}
+
+  bool step(Structure& structure, const Effects& effects) override;
+};
+
+class Rotate final : public Operation {
+ public:
+  explicit Rotate(std::optional<uint64_t> capacity) : Operation(Role::Admin), capacity_(capacity) {}
+
+  bool step(Structure& structure, const Effects& effects) override;
+  const Rotation& rotation() const { return rotation_; }
+
+ private:
+  std::optional<uint64_t> capacity_;
+  Rotation rotation_;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,372 @@
+#include "catalog/holder.h"
+
+#include <cassert>
+#include <thread>
+
+#include "base/finally.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cache/cache.h"
+#include "catalog/room.h"
+#include "catalog/snapshot.h"
+#include "filter/filter.h"
+
+namespace bloomgauge {
+namespace {
+
+using std::chrono::steady_clock;
+using Role = Operation::Role;
+
+constexpr Millis kRefusalShownFor = 5 * kMinute;
+/// Each second, one holder's upkeep may take this long, and so may the warming of its memory.
+constexpr std::chrono::milliseconds kLongestUpkeep{500};
+
+std::unique_ptr<Structure> make_structure(const std::string& name, const Settings& settings,
+                                          Budget& budget, MemoryAccount::BuildingTerms terms) {
+  MemoryAccount memory(budget, fmt::format("{} {}", name_of(settings.type), name),
+                       std::move(terms));
+  if (settings.type == Type::Cache)
+    return std::make_unique<Cache>(name, settings, std::move(memory));
+  return std::make_unique<Filter>(name, settings, std::move(memory));
+}
+
+/// For work that no request waits for. The disk reports its own failure, and the work is still due
+/// next time.
+bool succeeds(const std::function<Progress()>& work) {
+  try {
+    return work() == Progress::Done;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Error no_such(std::string_view name, Type type) {
+  return {Fault::NotFound, "there is no {} named {}; create it with PUT /v1/{}s/NAME",
+          name_of(type), quote(name), name_of(type)};
+}
+
+Holder::Holder(std::string name, const Settings& settings, const Environment& environment,
+               MemoryAccount::BuildingTerms terms)
+    : Holder(std::move(name), settings.type, "", environment) {
+  structure_ = make_structure(name_, settings, environment.memory, std::move(terms));
+}
+
+Holder::Holder(std::string name, Type type, std::string why_unavailable,
+               const Environment& environment)
+    : name_(std::move(name)),
+      type_(type),
+      environment_(environment),
+      tallies_(type),
+      why_unavailable_(std::move(why_unavailable)) {}
+
+Structure& Holder::structure() const {
+  if (is_deleted_) throw no_such(name_, type_);
+  if (!structure_) throw Error(Fault::Unavailable, "{}", why_unavailable_);
+  return *structure_;
+}
+
+/// Calls `change(structure, effects)` under the lock, once writes are not paused.
+template <class Change>
+Progress Holder::write(Patience patience, Change change) {
+  for (Pages discarded;;) {
+    if (!lock_.try_lock(patience)) return Progress::Busy;
+    {
+      const WriteLock lock(lock_, std::adopt_lock);
+      if (is_deleted_) return Progress::Replaced;
+      if (!is_paused_) {
+        Structure& changed = structure();
+        // Even a change that fails may have moved a window on, or freed memory.
+        const Finally publishing([this]() NO_THREAD_SAFETY_ANALYSIS { publish(); });
+        RecordSink* const records = journal_ || !snapshots_.empty() ? this : nullptr;
+        change(changed, Effects{environment_.clock.now(), records, events_, discarded});
+        return Progress::Done;
+      }
+    }
+    if (patience == Patience::Brief) return Progress::Busy;
+    const MutexLock pause_is_over(gate_);
+  }
+}
+
+void Holder::append(std::string_view record) {
+  if (journal_) journal_->append(record);
+  for (Snapshot* snapshot : snapshots_) snapshot->follow(record);
+}
+
+void Holder::publish() {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  const Hashing hashing = structure_->hashing();
+  seed_.store(hashing.seed, kRelaxed);
+  halves_read_.store(hashing.halves, kRelaxed);
+  next_expiry_.store(structure_->next_expiry(), kRelaxed);
+  memory_bytes_.store(structure_->memory().bytes(), kRelaxed);
+  evictable_bytes_.store(structure_->memory().evictable(), kRelaxed);
+}
+
+Progress Holder::try_run(Operation& operation, Patience patience) {
+  const bool reads = operation.role() == Role::Read;
+  while (!operation.is_applied_) {
+    operation.prepare({seed_, halves_read_});
+    const Progress progress =
+        reads ? read_step(operation, patience) : write_step(operation, patience);
+    if (progress != Progress::Done) return progress;
+    operation.report({name_, environment_.clock.now(), tallies_, events_, environment_.skips});
+    if (operation.is_applied_) break;
+    if (patience == Patience::Brief) return Progress::Busy;
+    if (!reads) let_others_in();
+  }
+  if (operation.unsynced_) {
+    if (patience == Patience::Brief) return Progress::Busy;
+    operation.unsynced_->sync_to(operation.journal_position_);
+  }
+  return Progress::Done;
+}
+
+void Holder::run(Operation& operation) {
+  if (try_run(operation, Patience::Unlimited) == Progress::Replaced) throw no_such(name_, type_);
+}
+
+Progress Holder::read_step(Operation& operation, Patience patience) {
+  const Millis now = environment_.clock.now();
+  if (next_expiry_ <= now) {
+    const Progress progress = write(
+        patience, [](Structure& changed, const Effects& effects) { changed.expire(effects); });
+    if (progress != Progress::Done) return progress;
+  }
+  if (!lock_.try_lock_shared(patience)) return Progress::Busy;
+  const ReadLock lock(lock_, std::adopt_lock);
+  if (is_deleted_) return Progress::Replaced;
+  Pages discarded;
+  operation.is_applied_ = operation.step(structure(), {now, nullptr, events_, discarded});
+  return Progress::Done;
+}
+
+Progress Holder::write_step(Operation& operation, Patience patience) {
+  const Role role = operation.role();
+  bool has_begun = false;
+  const auto step = [&](Structure& changed, const Effects& effects) NO_THREAD_SAFETY_ANALYSIS {
+    has_begun = true;
+    operation.is_applied_ = operation.step(changed, effects);
+    if (role != Role::Erase && refused_at_ != 0) refused_at_ = 0;
+    if (!syncs_each_write_) return;
+    operation.unsynced_ = journal_;
+    operation.journal_position_ = journal_->position();
+  };
+  try {
+    for (Room room(environment_);;) {
+      try {
+        return write(patience, step);
+      } catch (const OutOfMemory& refusal) {
+        // Making room takes other holders' locks, so it is for a worker, with this one released.
+        if (patience == Patience::Brief) return Progress::Busy;
+        if (!room.make(refusal.shortfall())) throw;
+      }
+    }
+  } catch (const Error& error) {
+    const bool is_shortage = error.fault() == Fault::NoRoom || error.fault() == Fault::Unavailable;
+    if (has_begun && is_shortage && role != Role::Admin) note_refusal(error);
+    throw;
+  }
+}
+
+void Holder::note_refusal(const Error& error) {
+  const Millis now = environment_.clock.now();
+  events_.add(Event::Refusal, 1);
+  const MutexLock lock(notes_mutex_);
+  refusal_ = error.what();
+  refused_at_ = now;
+  if (now - refusal_logged_at_ >= kMinute) {
+    refusal_logged_at_ = now;
+    log::warning("write_refused", {{"filter", name_}, {"reason", refusal_}});
+  }
+}
+
+/// Rests between the steps of long work. Without that, a thread that the end of one step wakes
+/// could lose the lock to the next step before it gets a core.
+void Holder::let_others_in() const {
+  if (memory_bytes() > 16 * kMiB) std::this_thread::sleep_for(std::chrono::microseconds(200));
+}
+
+Status Holder::status(Patience patience) const {
+  const Millis now = environment_.clock.now();
+  Status status{.name = name_, .settings = {.type = type_}};
+  if (lock_.try_lock_shared(patience)) {
+    const ReadLock lock(lock_, std::adopt_lock);
+    status.unavailable = why_unavailable_;
+    if (structure_) {
+      status.settings = structure_->settings();
+      status.target_fp_rate = status.settings.fp_rate;
+      status.memory_bytes = structure_->memory().bytes();
+      structure_->describe(status, now);
+      tallies_.describe(status, now);
+    }
+  }
+  const MutexLock lock(notes_mutex_);
+  // One that is busy, or was deleted a moment ago, is described as it last was.
+  if (status.capacity != 0 || !status.unavailable.empty()) {
+    last_status_ = status;
+  } else {
+    status = last_status_;
+  }
+  status.events = events_.read();
+  if (refused_at_ != 0 && now - refused_at_ < kRefusalShownFor) status.refusal = refusal_;
+  status.config_error = config_error_;
+  return status;
+}
+
+void Holder::set_config_error(std::string error) {
+  const MutexLock lock(notes_mutex_);
+  config_error_ = std::move(error);
+}
+
+void Holder::maintain() {
+  bool more = false;
+  const auto step = [&](Structure& changed, const Effects& effects) {
+    more = changed.upkeep(effects);
+  };
+  const auto end = steady_clock::now() + kLongestUpkeep;
+  while (succeeds([&] { return write(Patience::Brief, step); }) && more &&
+         steady_clock::now() < end)
+    let_others_in();
+  warm_memory();
+  save_tallies(Patience::Brief);
+}
+
+void Holder::warm_memory() const {
+  for (const auto end = steady_clock::now() + kLongestUpkeep; steady_clock::now() < end;) {
+    std::span<char> cold;
+    if (lock_.try_lock_shared(Patience::Brief)) {
+      const ReadLock lock(lock_, std::adopt_lock);
+      if (structure_) cold = structure_->take_cold_memory();
+    }
+    if (cold.empty()) return;
+    const auto start = steady_clock::now();
+    warm(cold);
+    // That held up every thread that needed new memory, so they are given as long again.
+    std::this_thread::sleep_for(steady_clock::now() - start);
+  }
+}
+
+void Holder::save_tallies(Patience patience) {
+  if (!tallies_.take_changed()) return;
+  const auto save = [this](Structure& /*unchanged*/, const Effects& effects) {
+    Writer operations;
+    operations.put(Op::Tallies);
+    tallies_.write(operations);
+    effects.record(operations);
+  };
+  if (!succeeds([&] { return write(patience, save); })) tallies_.mark_changed();
+}
+
+std::optional<uint64_t> Holder::give_way(Sacrifice sacrifice, uint64_t bytes) {
+  // A merge makes room while its own filter is paused, so two merges that waited for each other's
+  // filters would deadlock. A filter has only spare pages to give, so it is not waited for.
+  const Patience patience = type_ == Type::Cache ? Patience::Unlimited : Patience::Brief;
+  std::optional<uint64_t> freed;
+  succeeds([&] {
+    return write(patience, [&](Structure& changed, const Effects& effects) {
+      freed = changed.give_way(sacrifice, bytes, effects);
+    });
+  });
+  return freed;
+}
+
+void Holder::create() {
+  write(Patience::Unlimited,
+        [](Structure& built, const Effects& effects) { built.create(effects); });
+}
+
+void Holder::replay(Op op, Reader& in) {
+  if (op == Op::Tallies) return tallies_.read(in);
+  write(Patience::Unlimited,
+        [&](Structure& built, const Effects& effects) { built.replay(op, in, effects); });
+}
+
+void Holder::finish_loading() {
+  write(Patience::Unlimited,
+        [](Structure& built, const Effects& effects) { built.finish_loading(effects); });
+}
+
+void Holder::open(std::shared_ptr<Journal> journal) {
+  {
+    const WriteLock lock(lock_);
+    if (structure_) structure_->memory().finish_building();
+    syncs_each_write_ = journal && journal->syncs_each_write();
+    journal_ = std::move(journal);
+  }
+  status();  // From now on there is always a last status.
+}
+
+void Holder::with_writes_paused(const std::function<void()>& work) {
+  const MutexLock gate(gate_);
+  const auto set_paused = [this](bool is_paused) {
+    const WriteLock lock(lock_);
+    is_paused_ = is_paused;
+  };
+  set_paused(true);
+  const Finally resuming([&] { set_paused(false); });
+  work();
+}
+
+/// Freeing a structure takes long, so the caller drops the result once the lock is released.
+std::unique_ptr<Structure> Holder::release_structure() {
+  for (Snapshot* snapshot : std::exchange(snapshots_, {})) snapshot->abandon();
+  next_expiry_ = kNever;
+  evictable_bytes_ = 0;
+  return std::move(structure_);
+}
+
+void Holder::take_over(Holder& successor, std::shared_ptr<Journal> journal) {
+  std::unique_ptr<Structure> next;
+  {
+    const WriteLock lock(successor.lock_);
+    next = successor.release_structure();
+  }
+  std::unique_ptr<Structure> old;
+  {
+    const WriteLock lock(lock_);
+    assert(is_paused_ && !is_deleted_);
+    old = release_structure();
+    structure_ = std::move(next);
+    why_unavailable_.clear();
+    tallies_.copy_from(successor.tallies_);
+    publish();
+  }
+  refused_at_ = 0;
+  set_config_error("");
+  open(std::move(journal));
+}
+
+void Holder::replace_with(Holder& successor, const Store& store) {
+  with_writes_paused([&] { take_over(successor, store()); });
+}
+
+void Holder::merge_with(Holder& successor, const Store& store) {
+  with_writes_paused([&] {
+    // While writes are paused the filter cannot change, so it is read without holding up the lock.
+    const Filter* target = nullptr;
+    {
+      const ReadLock lock(lock_);
+      target = &dynamic_cast<const Filter&>(structure());
+    }
+    successor.write(Patience::Unlimited, [&](Structure& merged, const Effects& effects) {
+      dynamic_cast<Filter&>(merged).merge_with(*target, effects);
+    });
+    successor.tallies_.copy_from(tallies_);
+    take_over(successor, store());
+  });
+}
+
+void Holder::erase(const std::function<void()>& erase_stored) {
+  std::unique_ptr<Structure> old;
+  with_writes_paused([&] {
+    erase_stored();
+    const WriteLock lock(lock_);
+    old = release_structure();
+    is_deleted_ = true;
+  });
+}
+
+}  // namespace bloomgauge

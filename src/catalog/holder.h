@@ -1,0 +1,144 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/fair_lock.h"
+#include "catalog/operation.h"
+
+namespace bloomgauge {
+
+class Holder;
+class Snapshot;
+
+/// What every filter and cache of one process shares.
+struct Environment {
+  const Clock& clock;
+  Budget& memory;
+  SkipSink* skips = nullptr;
+  /// Lists those that could give way when memory is short. The Catalog sets it.
+  std::function<std::vector<std::shared_ptr<Holder>>()> neighbours;
+};
+
+/// How far a Holder got with an operation.
+enum class Progress {
+  Done,
+  Busy,      ///< It would have to wait. Go on with Unlimited patience, on a worker.
+  Replaced,  ///< It was deleted, and the operation was not applied. Look the name up again.
+};
+
+/// Makes one named filter or cache safe to share between threads. It owns the lock, the journal
+/// and the counters, and its structure carries the charge to the memory budget.
+///
+/// A reset, import or merge builds the new structure in a second holder that no request can reach,
+/// and this one then takes it over. So a holder lasts as long as its name does.
+class Holder final : private RecordSink {
+ public:
+  /// Holds an empty structure. Follow it with `create`, or with `replay` and `finish_loading`.
+  Holder(std::string name, const Settings& settings, const Environment& environment,
+         MemoryAccount::BuildingTerms terms);
+  /// Holds only the name of one that could not be loaded, so that it answers 503 rather than "not
+  /// seen" until it is reset, imported over or deleted.
+  Holder(std::string name, Type type, std::string why_unavailable, const Environment& environment);
+
+  const std::string& name() const { return name_; }
+  Type type() const { return type_; }
+  uint64_t seed() const { return seed_; }
+  uint64_t memory_bytes() const { return memory_bytes_; }
+  /// The part of its memory that it would give up for another's write.
+  uint64_t evictable_bytes() const { return evictable_bytes_; }
+
+  /// Throws the refusal if the operation fails.
+  Progress try_run(Operation& operation, Patience patience) EXCLUDES(lock_);
+  /// Waits as long as it takes. Throws NotFound if it was deleted meanwhile.
+  void run(Operation& operation);
+  /// Whether the operation's reply will have to wait for the disk.
+  bool waits_for_sync(const Operation& operation) const {
+    return syncs_each_write_ && operation.role() != Operation::Role::Read;
+  }
+
+  /// With Brief patience, the figures are the last that were read if the lock is busy.
+  Status status(Patience patience = Patience::Unlimited) const EXCLUDES(lock_, notes_mutex_);
+  void set_config_error(std::string error) EXCLUDES(notes_mutex_);
+
+  /// Does what is due without a request, and saves the tallies. Call it each second.
+  void maintain();
+  void save_tallies(Patience patience);
+  /// Takes one step of Structure::give_way. The caller may hold no other holder's lock.
+  std::optional<uint64_t> give_way(Sacrifice sacrifice, uint64_t bytes);
+
+  // These build it, before any request can reach it.
+  void create();
+  void replay(Op op, Reader& in);
+  void finish_loading();
+  /// Ends the easier terms on memory, and from here on records each change in `journal`, if any.
+  void open(std::shared_ptr<Journal> journal) EXCLUDES(lock_);
+
+  /// Stores a successor in place of this one's data, and returns its journal, if any.
+  using Store = std::function<std::shared_ptr<Journal>()>;
+  /// Takes over the contents of `successor`, unless `store` throws. Writes wait meanwhile, and
+  /// reads go on.
+  void replace_with(Holder& successor, const Store& store);
+  /// The same for a filter, after adding this one's keys and settings to `successor`.
+  void merge_with(Holder& successor, const Store& store);
+  /// Ends it, unless `erase_stored` throws.
+  void erase(const std::function<void()>& erase_stored);
+
+ private:
+  friend class Snapshot;
+
+  Progress read_step(Operation& operation, Patience patience) EXCLUDES(lock_);
+  Progress write_step(Operation& operation, Patience patience) EXCLUDES(lock_);
+  template <class Change>
+  Progress write(Patience patience, Change change) EXCLUDES(lock_, gate_);
+  void with_writes_paused(const std::function<void()>& work) EXCLUDES(lock_, gate_);
+  void take_over(Holder& successor, std::shared_ptr<Journal> journal) EXCLUDES(lock_);
+  [[nodiscard]] std::unique_ptr<Structure> release_structure() REQUIRES(lock_);
+  Structure& structure() const REQUIRES_SHARED(lock_);
+  void append(std::string_view record) override REQUIRES(lock_);
+  void publish() REQUIRES(lock_);
+  void note_refusal(const Error& error) EXCLUDES(notes_mutex_);
+  void let_others_in() const;
+  void warm_memory() const EXCLUDES(lock_);
+
+  const std::string name_;
+  const Type type_;
+  const Environment environment_;
+  Tallies tallies_;
+  LiveEventCounts events_;
+
+  /// Held for as long as writes are paused, so that they can wait for it without holding `lock_`.
+  Mutex gate_;
+  mutable FairLock lock_;
+  /// Null if it is unavailable or deleted.
+  std::unique_ptr<Structure> structure_ GUARDED_BY(lock_);
+  std::string why_unavailable_ GUARDED_BY(lock_);
+  std::shared_ptr<Journal> journal_ GUARDED_BY(lock_);
+  std::vector<Snapshot*> snapshots_ GUARDED_BY(lock_);
+  bool is_paused_ GUARDED_BY(lock_) = false;
+  bool is_deleted_ GUARDED_BY(lock_) = false;
+
+  // `publish` copies these from under the lock, for those who cannot wait for it.
+  std::atomic<uint64_t> seed_{0};
+  std::atomic<Halves> halves_read_{Halves::Both};
+  std::atomic<Millis> next_expiry_{kNever};
+  std::atomic<uint64_t> memory_bytes_{0};
+  std::atomic<uint64_t> evictable_bytes_{0};
+  std::atomic<bool> syncs_each_write_{false};
+
+  /// When a write was last refused, or zero if one has succeeded since.
+  std::atomic<Millis> refused_at_{0};
+  mutable Mutex notes_mutex_;
+  std::string refusal_ GUARDED_BY(notes_mutex_);
+  Millis refusal_logged_at_ GUARDED_BY(notes_mutex_) = 0;
+  std::string config_error_ GUARDED_BY(notes_mutex_);
+  mutable Status last_status_ GUARDED_BY(notes_mutex_);
+};
+
+/// The refusal for a name that stands for no filter or cache of that type.
+Error no_such(std::string_view name, Type type);
+
+}  // namespace bloomgauge

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "filter/policy.h"
+
+namespace bloomgauge {
+
+/// For each key of a batch, the place in the list of the generation that holds it.
+using Homes = std::vector<uint8_t>;
+constexpr uint8_t kNoHome = 255;
+
+/// A list of generations with their tables in this process. A copy shares the tables, so that a
+/// change of the list can be tried and given up.
+class Chain {
+ public:
+  /// Returns the chain that should follow one whose newest generation is full.
+  using MakeRoom = std::function<Chain(const Chain&)>;
+
+  /// What an add did.
+  struct Addition {
+    /// A long batch can move the rate far, so it is kept for each stretch of keys.
+    struct Stretch {
+      size_t end;
+      double fp_rate;  ///< The mean over its keys.
+    };
+
+    std::vector<Stretch> stretches;
+    std::vector<uint8_t> seen;
+    Homes homes;            ///< kNoHome if the generation was dropped later in the batch.
+    size_t last_drop = 0;   ///< How many keys came before the last drop of a generation.
+    bool relisted = false;  ///< Whether the list changed.
+  };
+
+  const Generations& generations() const { return generations_; }
+  Table& table(size_t place) const { return *tables_[place]; }
+  /// The table of the generation with this id, or null.
+  Table* find_table(uint64_t id) const;
+  uint64_t bytes() const;
+  Halves halves_read() const;
+
+  /// The memory that `relisted(next)` would take beyond this chain's.
+  uint64_t growth_for(const Generations& next) const;
+  /// The chain for `next`: known generations keep their tables, and new ones get empty tables,
+  /// the first of which may use `spare`.
+  Chain relisted(Generations next, Pages spare = {}) const;
+  /// The keys of both Bloom chains as one epoch, which ends with a copy of the tables of `other`.
+  /// A table whose bits another holds is left out, so a later export replaces an earlier one.
+  /// Tables of one shape are united where that stays within their share and within `target`.
+  Chain merged_with(const Chain& other, double target) const;
+
+  std::vector<uint8_t> check(Hashes keys) const;
+
+  /// Adds every key, then calls `commit`. If that or `make_room` throws, all is as it was.
+  Addition add(Hashes keys, const Policy& policy, const MakeRoom& make_room,
+               const std::function<void(const Addition&)>& commit);
+  /// Takes each key out once, then calls `commit`. If that throws, the keys are put back.
+  Homes remove(Hashes keys, const std::function<void(const Homes&)>& commit);
+
+  /// Repeats an add from its outcome. `newest_keys` is the newest generation's count after it.
+  void replay_add(Hashes keys, const Homes& homes, uint64_t newest_keys);
+  void replay_remove(Hashes keys, const Homes& homes);
+  /// Leaves each key of an exact filter in its home alone, so that its tables count it once.
+  void drop_older_copies(Hashes keys, const Homes& homes);
+
+  /// Brings each generation's rate and count up to date with its table.
+  void refresh();
+
+ private:
+  struct Progress;
+
+  void refresh(size_t place);
+  void take_in(const Generation& incoming, const std::shared_ptr<Table>& table, double target);
+  bool add_some(Hashes keys, const Limit& limit, Progress& progress);
+
+  Generations generations_;
+  std::vector<std::shared_ptr<Table>> tables_;
+};
+
+}  // namespace bloomgauge

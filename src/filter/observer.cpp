@@ -1,0 +1,181 @@
+#include "filter/observer.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bloomgauge {
+
+void Observer::follow(const Generations& list, const Settings& settings) {
+  kind_ = settings.kind;
+  saturates_ = settings.when_full == WhenFull::Saturate;
+  if (!ever_ && !epochs_.empty() && epochs_.front().id != list.front().epoch) {
+    ever_ = std::move(epochs_.front().since);
+  }
+  std::vector<Epoch> next;
+  epoch_of_home_.clear();
+  uint64_t table_bytes = 0;
+  for (const Generation& generation : list) {
+    if (next.empty() || next.back().id != generation.epoch) {
+      const auto known = std::find_if(epochs_.begin(), epochs_.end(),
+                                      [&](const Epoch& e) { return e.id == generation.epoch; });
+      next.push_back(known != epochs_.end() ? std::move(*known) : Epoch{.id = generation.epoch});
+      table_bytes = 0;
+    }
+    table_bytes += generation.shape.bytes();
+    next.back().allowance = Shadow::allowance(table_bytes, saturates_ && can_remove(kind_));
+    epoch_of_home_.push_back(static_cast<uint8_t>(next.size() - 1));
+  }
+  epochs_ = std::move(next);
+}
+
+const Shadow& Observer::narrowest() const {
+  const Shadow* narrowest = &epochs_.front().shadow;
+  for (const Epoch& epoch : epochs_) {
+    if (epoch.shadow.narrower_than(*narrowest)) narrowest = &epoch.shadow;
+  }
+  return *narrowest;
+}
+
+void Observer::judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
+                         std::vector<Verdict>& verdicts) const {
+  if (!seen) return evidence.add(keys[index], false);  // That answer is its own proof.
+  const bool added = std::any_of(epochs_.begin(), epochs_.end(),
+                                 [&](const Epoch& e) { return e.shadow.holds(keys[index]); });
+  if (!added) evidence.add(keys[index], true);
+  if (verdicts.empty()) verdicts.resize(keys.size());
+  verdicts[index] = added ? Verdict::TruePositive : Verdict::FalsePositive;
+}
+
+void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const {
+  // Sorted by answer first, without a branch: a small filter's shadow covers every key.
+  constexpr size_t kStep = 256;
+  const Shadow& slice = narrowest();
+  std::array<std::array<uint32_t, kStep>, 2> covered;
+  for (size_t start = 0; start < keys.size(); start += kStep) {
+    size_t unseen_count = 0;
+    size_t seen_count = 0;
+    const Hashes step = keys.first(std::min(keys.size(), start + kStep));
+    for (size_t i = start; (i = slice.next_covered(step, i)) < step.size(); ++i) {
+      covered[0][unseen_count] = covered[1][seen_count] = static_cast<uint32_t>(i);
+      seen_count += seen[i];
+      unseen_count += 1U - seen[i];
+    }
+    for (size_t j = 0; j < unseen_count; ++j)
+      judge_one(keys, covered[0][j], false, judgement.evidence, judgement.verdicts);
+    for (size_t j = 0; j < seen_count; ++j)
+      judge_one(keys, covered[1][j], true, judgement.evidence, judgement.verdicts);
+  }
+}
+
+template <class Visit>
+void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
+  if (ever_) ever_->add(keys);
+  const auto epoch_at = [&](size_t i) {
+    return homes[i] == kNoHome ? kNoHome : epoch_of_home_[homes[i]];
+  };
+  // Epochs only rise along a batch, so each has one run of keys.
+  for (size_t start = 0, end = 0; start < keys.size(); start = end) {
+    const uint8_t index = epoch_at(start);
+    end = index == epoch_at(keys.size() - 1) ? keys.size() : start + 1;
+    while (end < keys.size() && epoch_at(end) == index) ++end;
+    if (index == kNoHome) continue;
+    for (size_t older = 0; older <= index; ++older) {
+      epochs_[older].since.add(keys.subspan(start, end - start));
+    }
+    Epoch& epoch = epochs_[index];
+    for (size_t i = start; (i = epoch.shadow.next_covered(keys.first(end), i)) < end; ++i) {
+      before_shadowing(i);
+      epoch.shadow.add(keys[i], epoch.allowance);
+    }
+  }
+}
+
+void Observer::add(Hashes keys, const Chain::Addition& addition, Judgement& judgement) {
+  size_t stretch = 0;
+  record(keys, addition.homes, [&](size_t i) {
+    // Answers from before a drop cannot be judged by the shadows that are left.
+    if (i < addition.last_drop || !narrowest().covers(keys[i])) return;
+    while (addition.stretches[stretch].end <= i) ++stretch;
+    judgement.by_stretch.resize(stretch + 1);
+    judge_one(keys, i, addition.seen[i] != 0, judgement.by_stretch.back(), judgement.verdicts);
+  });
+}
+
+void Observer::replay_add(Hashes keys, const Homes& homes) {
+  record(keys, homes, [](size_t /*index*/) {});
+}
+
+void Observer::remove(Hashes keys, const Homes& homes) {
+  for (Epoch& epoch : epochs_) {
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (homes[i] != kNoHome) epoch.shadow.remove(keys[i], !is_multiset(kind_));
+    }
+  }
+}
+
+void Observer::merge(const Observer& other) {
+  if (other.ever_ && !ever_) ever_.emplace().merge(epochs_.front().since);
+  if (ever_) ever_->merge(other.ever_ ? *other.ever_ : other.epochs_.front().since);
+  Epoch merged{.since = std::move(epochs_.front().since)};
+  merged.since.merge(other.epochs_.front().since);
+  for (const Observer* source : {static_cast<const Observer*>(this), &other}) {
+    for (const Epoch& epoch : source->epochs_) {
+      merged.allowance = std::max(merged.allowance, epoch.allowance);
+      merged.shadow.merge(epoch.shadow, merged.allowance);
+    }
+  }
+  epochs_.clear();
+  epochs_.push_back(std::move(merged));
+}
+
+uint64_t Observer::keys_held(const Generations& list) const {
+  if (!can_remove(kind_)) return epochs_.front().since.count();
+  // A counter cannot forget, so the kinds that remove are counted from what they hold now.
+  const Shadow& shadow = epochs_.front().shadow;
+  const bool overloaded = saturates_ && combined_fp_rate(list) > 0.5;
+  if (is_multiset(kind_) && (shadow.covers_all() || overloaded)) {
+    return static_cast<uint64_t>(std::min(shadow.estimate(), 1e19));
+  }
+  // Keys that were false positives of an older table, or that share a fingerprint, took no room.
+  double keys = 0;
+  double hidden = 0;
+  for (const Generation& generation : list) {
+    const double shared = kind_ == Kind::Cuckoo ? generation.fp_rate / 2 : 0;
+    keys += static_cast<double>(generation.keys) / std::max(0.01, (1 - hidden) * (1 - shared));
+    hidden += (1 - hidden) * generation.fp_rate;
+  }
+  return static_cast<uint64_t>(std::round(keys));
+}
+
+uint64_t Observer::bytes() const {
+  uint64_t total = ever_ ? ever_->bytes() : 0;
+  for (const Epoch& epoch : epochs_) total += epoch.shadow.bytes() + epoch.since.bytes();
+  return total;
+}
+
+uint64_t Observer::growth_for(size_t keys) const {
+  constexpr uint64_t kMostPerKey = 64;
+  const Epoch& newest = epochs_.back();
+  const uint64_t most = newest.allowance + newest.since.most_bytes();
+  const uint64_t used = newest.shadow.bytes() + newest.since.bytes() + kMostPerKey;
+  return std::min(keys * kMostPerKey, most - std::min(most, used));
+}
+
+void Observer::write(Writer& out) const {
+  out.put(ever_.has_value());
+  if (ever_) ever_->write(out);
+  for (const Epoch& epoch : epochs_) {
+    epoch.shadow.write(out);
+    epoch.since.write(out);
+  }
+}
+
+void Observer::read(Reader& in) {
+  if (in.get<bool>()) ever_.emplace().read(in);
+  for (Epoch& epoch : epochs_) {
+    epoch.shadow.read(in);
+    epoch.since.read(in);
+  }
+}
+
+}  // namespace bloomgauge

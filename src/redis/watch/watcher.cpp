@@ -1,0 +1,155 @@
+#include "redis/watch/watcher.h"
+
+#include <algorithm>
+
+#include "redis/watch/filter_info.h"
+
+namespace bloomgauge::redis {
+namespace {
+
+/// What TYPE says of a filter in RedisBloom and Kvrocks, and in valkey-bloom.
+constexpr std::array kTypes{std::pair{"MBbloom--", Kind::Bloom},
+                            std::pair{"MBbloomCF", Kind::Cuckoo},
+                            std::pair{"bloomfltr", Kind::Bloom}};
+constexpr int kPagesPerPoll = 100;
+constexpr std::chrono::milliseconds kPause{2};
+constexpr size_t kProbesPerPoll = 100'000;
+constexpr size_t kFewestProbes = 100;
+constexpr size_t kMostProbesPerFilter = 1000;
+constexpr size_t kPollsMeasured = 40;
+
+Command probe(std::string command, const std::string& key, size_t count) {
+  Words words{std::move(command), key};
+  const uint64_t run = random_word();
+  for (size_t i = 0; i < count; ++i) {
+    words.push_back(fmt::format("bloomgauge-probe:{:016x}", scramble(run + i)));
+  }
+  return Command::reading(std::move(words));
+}
+
+}  // namespace
+
+Watcher::Watcher(Url url, const Client::Options& client, Options options)
+    : client_(std::move(url), client),
+      options_(std::move(options)),
+      link_(client_.source(), "watch"),
+      poller_(options_.interval, [this] { poll(); }) {
+  poller_.wake();
+}
+
+std::vector<Status> Watcher::statuses() const {
+  const std::lock_guard lock(mutex_);
+  return statuses_;
+}
+
+SourceStatus Watcher::source_status() const {
+  SourceStatus status = link_.status();
+  status.over_limit = over_limit_;
+  return status;
+}
+
+void Watcher::poll() {
+  std::vector<Status> statuses;
+  std::string failure;
+  try {
+    discover();
+    for (auto entry = watched_.begin(); entry != watched_.end();) {
+      std::optional<Status> status = read(entry->first, entry->second);
+      entry = status ? std::next(entry) : watched_.erase(entry);
+      if (status) statuses.push_back(std::move(*status));
+      std::this_thread::sleep_for(kPause);
+    }
+  } catch (const Error& error) {
+    statuses.clear();
+    failure = error.what();
+  }
+  const std::lock_guard lock(mutex_);
+  statuses_ = std::move(statuses);
+  failure.empty() ? link_.succeeded() : link_.failed(failure);
+}
+
+void Watcher::discover() {
+  const std::set<Endpoint> masters = client_.masters();
+  std::erase_if(searches_, [&](const auto& entry) { return !masters.contains(entry.first.first); });
+  for (const Endpoint& master : masters) {
+    size_t refusals = 0;
+    for (const auto& [type, kind] : kTypes) {
+      // Some servers refuse the name of a type that they do not have, each in its own words.
+      const Reply refusal = search(master, type, kind);
+      if (refusal.is_error("ERR unknown type")) continue;
+      if (refusal.is_error() && ++refusals == kTypes.size()) client_.checked(refusal);
+    }
+  }
+  over_limit_ = std::any_of(searches_.begin(), searches_.end(), [](const auto& entry) {
+    return entry.second.overflowing || entry.second.overflowed;
+  });
+}
+
+Reply Watcher::search(const Endpoint& master, const std::string& type, Kind kind) {
+  Search& search = searches_[{master, type}];
+  for (int page = 0; page < kPagesPerPoll; ++page) {
+    Reply found = client_.ask(master, {"SCAN", std::exchange(search.cursor, "0"), "MATCH",
+                                       options_.pattern, "COUNT", "1000", "TYPE", type});
+    if (found.is_error()) return found;
+    for (const Reply& key : found.at(1).items) {
+      if (watched_.size() < options_.most_filters) {
+        watched_.try_emplace(key.text, Watched{kind});
+      } else if (!watched_.contains(key.text)) {
+        search.overflowing = true;
+      }
+    }
+    search.cursor = found.at(0).text;
+    if (search.cursor == "0") {
+      search.overflowed = std::exchange(search.overflowing, false);
+      break;
+    }
+    std::this_thread::sleep_for(kPause);
+  }
+  return {};
+}
+
+std::optional<Status> Watcher::read(const std::string& key, Watched& watched) {
+  const bool is_bloom = watched.kind == Kind::Bloom;
+  const size_t probes =
+      std::clamp(kProbesPerPoll / watched_.size(), kFewestProbes, kMostProbesPerFilter);
+  std::vector commands{Command::reading({is_bloom ? "BF.INFO" : "CF.INFO", key}),
+                       probe(is_bloom ? "BF.MEXISTS" : "CF.MEXISTS", key, probes)};
+  // A server without BF.DEBUG may echo the key in its error, where a line break ends the reply.
+  const bool asks_debug = is_bloom && key.find_first_of("\r\n") == std::string::npos;
+  if (asks_debug) commands.push_back(Command::reading({"BF.DEBUG", key}));
+  const std::vector<Reply> replies = client_.try_run(commands);
+  const Reply& info = replies[0];
+  // SCAN lists keys that an ACL may not let us read.
+  const bool is_denied = info.is_error("NOPERM") && info.text.find("command") == std::string::npos;
+  if (is_denied || info.is_error("WRONGTYPE") || info.is_error("ERR")) return std::nullopt;
+  client_.checked(info);
+  Status status =
+      is_bloom ? bloom_status(info, asks_debug ? replies[2] : Reply()) : cuckoo_status(info);
+  status.name = label_for(key);
+  status.source = client_.source();
+  if (replies[1].items.size() == probes) {
+    status.measured = measure_with(watched, status.n, replies[1]);
+  }
+  return status;
+}
+
+/// Pools these answers with those of recent polls, for which the filter held about as much.
+Measurement Watcher::measure_with(Watched& watched, uint64_t items, const Reply& answers) {
+  Probes latest{items};
+  for (const Reply& answer : answers.items) {
+    ++(answer.integer != 0 ? latest.counts.false_positives : latest.counts.true_negatives);
+  }
+  std::erase_if(watched.probes, [items](const Probes& old) {
+    return std::max(old.items, items) - std::min(old.items, items) > items / 50;
+  });
+  if (watched.probes.size() == kPollsMeasured) watched.probes.pop_front();
+  watched.probes.push_back(latest);
+  FpMeter::Counts all;
+  for (const Probes& probes : watched.probes) {
+    all.false_positives += probes.counts.false_positives;
+    all.true_negatives += probes.counts.true_negatives;
+  }
+  return measure(all.false_positives, all.true_negatives);
+}
+
+}  // namespace bloomgauge::redis

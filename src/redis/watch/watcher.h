@@ -1,0 +1,65 @@
+#pragma once
+
+#include <deque>
+
+#include "base/periodic.h"
+#include "redis/client/client.h"
+#include "redis/link.h"
+#include "structure/status.h"
+
+namespace bloomgauge::redis {
+
+/// Finds the Bloom and cuckoo filters of one server or cluster, and keeps their status. It sends
+/// only read-only commands, from a thread of its own; no call here waits for the network.
+class Watcher {
+ public:
+  struct Options {
+    std::string pattern = "*";
+    size_t most_filters = 500;
+    Millis interval = 15 * kSecond;
+  };
+
+  Watcher(Url url, const Client::Options& client, Options options);
+
+  /// As of the last poll. Empty while the server is down.
+  std::vector<Status> statuses() const;
+  SourceStatus source_status() const;
+
+ private:
+  /// One poll's answers for keys that were never added.
+  struct Probes {
+    uint64_t items;  ///< What the filter held then.
+    FpMeter::Counts counts;
+  };
+  struct Watched {
+    Kind kind;
+    std::deque<Probes> probes;
+  };
+  /// A SCAN of one master for one type, which may take many polls.
+  struct Search {
+    std::string cursor = "0";
+    bool overflowing = false;
+    bool overflowed = false;  ///< In its last whole pass.
+  };
+
+  void poll();
+  void discover();
+  /// Returns the server's error, or nil.
+  Reply search(const Endpoint& master, const std::string& type, Kind kind);
+  /// Nothing if the key is no longer such a filter.
+  std::optional<Status> read(const std::string& key, Watched& watched);
+  static Measurement measure_with(Watched& watched, uint64_t items, const Reply& answers);
+
+  Client client_;
+  const Options options_;
+  Link link_;
+  std::map<std::string, Watched> watched_;
+  std::map<std::pair<Endpoint, std::string>, Search> searches_;
+  std::atomic<bool> over_limit_{false};
+
+  mutable std::mutex mutex_;
+  std::vector<Status> statuses_;
+  Periodic poller_;
+};
+
+}  // namespace bloomgauge::redis

@@ -1,0 +1,119 @@
+// The routes that list, create, describe, change and delete filters and caches.
+
+#include <httplib.h>
+
+#include "catalog/cache_operations.h"
+#include "catalog/filter_operations.h"
+#include "server/admin/control_plane.h"
+#include "server/json.h"
+
+namespace bloomgauge {
+namespace {
+
+IfPresent if_present_of(const httplib::Request& request) {
+  const auto is_set = [&](const char* name) {
+    return request.has_param(name) && parse_flag(request.get_param_value(name), name);
+  };
+  const bool reset = is_set("reset");
+  const bool if_absent = is_set("if_absent");
+  if (reset && if_absent) throw Error(Fault::Invalid, "give reset or if_absent, not both");
+  if (reset) return IfPresent::Reset;
+  return if_absent ? IfPresent::Keep : IfPresent::MustMatch;
+}
+
+Route taking_settings(Route route) {
+  route.require_size = require_settings_size;
+  return route;
+}
+
+void add_common_routes(ControlPlane& plane, Backend& backend, Type type) {
+  using enum Access;
+  Catalog& catalog = backend.catalog;
+  const std::string all = fmt::format("/v1/{}s", name_of(type));
+  const std::string one = all + "/{name}";
+
+  plane.add({"GET", all, Read}, [&backend, type](const httplib::Request&,
+                                                 httplib::Response& response) {
+    std::vector<Status> statuses = backend.statuses();
+    std::erase_if(statuses, [type](const Status& status) { return status.settings.type != type; });
+    ControlPlane::call().request.memory.charge(statuses.size() * 4 * kKiB);
+    set_body(response, status_list_text(type, statuses));
+  });
+
+  plane.add({"GET", one, Read},
+            [&catalog, type](const httplib::Request& request, httplib::Response& response) {
+              set_body(response, status_text(catalog.find(request.matches.str(1), type)->status()));
+            });
+
+  Route create = taking_settings({"PUT", one, Write, "reset if_absent"});
+  create.creates = true;
+  plane.add(create, [&catalog, type](const httplib::Request& request, httplib::Response& response) {
+    const IfPresent if_present = if_present_of(request);
+    const Catalog::Created created =
+        catalog.create(request.matches.str(1), parse_settings(request.body, type), if_present);
+    response.status = created.is_new ? 201 : 200;
+    set_body(response, status_text(created.holder->status()));
+  });
+
+  plane.add(taking_settings({"PATCH", one, Write}),
+            [&catalog, type](const httplib::Request& request, httplib::Response& response) {
+              const std::string name = request.matches.str(1);
+              catalog.find(name, type);  // An unknown name comes before a fault in the body.
+              const auto holder = catalog.patch(name, type, parse_settings_edit(request.body));
+              set_body(response, status_text(holder->status()));
+            });
+
+  plane.add({"DELETE", one, Write}, [&catalog, type](const httplib::Request& request,
+                                                     httplib::Response& response) {
+    if (!request.body.empty() && request.body != "{}") {
+      throw Error(Fault::Invalid,
+                  "this deletes the whole {}, so it takes no body; to drop some keys, POST them to "
+                  ".../{}",
+                  name_of(type), type == Type::Cache ? "invalidate" : "remove");
+    }
+    catalog.erase(request.matches.str(1), type);
+    set_body(response, "{\"deleted\":true}\n");
+  });
+}
+
+}  // namespace
+
+void add_catalog_routes(ControlPlane& plane, Backend& backend) {
+  using enum Access;
+  Catalog& catalog = backend.catalog;
+  add_common_routes(plane, backend, Type::Filter);
+  add_common_routes(plane, backend, Type::Cache);
+
+  plane.add(taking_settings({"POST", "/v1/filters/{name}/rotate", Write}),
+            [&catalog](const httplib::Request& request, httplib::Response& response) {
+              const auto filter = catalog.find(request.matches.str(1), Type::Filter);
+              Rotate rotate(parse_rotate_capacity(request.body));
+              filter->run(rotate);
+              set_body(response, rotation_text(rotate.rotation(), filter->status()));
+            });
+
+  plane.add({"POST", "/v1/caches/{name}/rebuild", Write},
+            [&catalog](const httplib::Request& request, httplib::Response& response) {
+              Rebuild rebuild;
+              catalog.find(request.matches.str(1), Type::Cache)->run(rebuild);
+              set_body(response,
+                       fmt::format("{{\"result\":\"OK\",\"rebuilt\":{}}}\n", rebuild.live_keys()));
+            });
+
+  plane.add({"GET", "/v1/caches/{name}/fill", Read},
+            [&catalog](const httplib::Request& request, httplib::Response& response) {
+              const Status status = catalog.available_status(request.matches.str(1), Type::Cache);
+              set_body(response, fmt::format("{{\"fill\":{}}}\n", status.fill.value_or(0)));
+            });
+
+  plane.add({"GET", "/v1/caches/{name}/stats", Read}, [&catalog](const httplib::Request& request,
+                                                                 httplib::Response& response) {
+    const Status status = catalog.available_status(request.matches.str(1), Type::Cache);
+    const CacheStats stats = status.cache.value_or(Status::Contents()).stats;
+    set_body(response,
+             fmt::format(R"({{"hits":{},"bloom_misses":{},"misses":{},"bloom_fp":{}}}{})",
+                         stats.hits, stats.bloom_misses, stats.misses, stats.misses, '\n'));
+  });
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,168 @@
+// How a request passes from the transport to cpp-httplib. All that differs between the library's
+// versions is here and in library_stream.h.
+
+#include "server/admin/control_plane.h"
+
+#include <httplib.h>
+
+#include <cassert>
+
+#include "base/finally.h"
+#include "base/log.h"
+#include "server/admin/library_stream.h"
+#include "server/problem.h"
+#include "server/transport/response.h"
+
+namespace bloomgauge {
+namespace {
+
+/// The library's hooks and handlers carry no argument of ours.
+thread_local Call* current_call = nullptr;
+
+void set_reply(httplib::Response& response, Reply reply) {
+  response.status = reply.status;
+  response.headers.clear();
+  set_body(response, std::move(reply.body), reply.content_type);
+  for (const auto& [name, value] : reply.headers) response.set_header(name, value);
+}
+
+/// The transport keeps the connection and ignores Range, so the library's word on those is
+/// replaced.
+void finish_headers(const httplib::Request& /*request*/, httplib::Response& response) {
+  const Call& call = ControlPlane::call();
+  for (const char* name : {"Connection", "Keep-Alive", "Accept-Ranges"})
+    response.headers.erase(name);
+  const std::string_view connection = connection_header(call.request.head, call.request.keep_alive);
+  if (!connection.empty()) response.set_header("Connection", std::string(connection));
+  call.count_response(response.status);
+}
+
+/// Version 0.11 keeps only what follows the last = of a parameter, so the later ones are escaped.
+std::string with_equals_escaped(std::string_view query) {
+  std::string escaped;
+  bool in_value = false;
+  for (const char c : query) {
+    escaped += c == '=' && in_value ? "%3D" : std::string(1, c);
+    in_value = c != '&' && (in_value || c == '=');
+  }
+  return escaped;
+}
+
+/// The library's server without its sockets and threads. It is a template so that it can ask which
+/// form of `process_request` its base has.
+template <class Base>
+class Socketless : public Base {
+ public:
+  Socketless() {
+    this->svr_sock_ = 0;  // With no socket, it would take itself for stopped and end each stream.
+    this->set_payload_max_length(std::numeric_limits<size_t>::max());
+  }
+
+  bool process(httplib::Stream& stream, const std::function<void(httplib::Request&)>& prepare) {
+    bool closed = false;
+    if constexpr (requires { this->process_request(stream, true, closed, prepare); }) {
+      return this->process_request(stream, true, closed, prepare);
+    } else {  // From version 0.18.
+      return this->process_request(stream, "", 0, "", 0, true, closed, prepare);
+    }
+  }
+};
+
+}  // namespace
+
+class ControlPlane::Library final : public Socketless<httplib::Server> {
+ public:
+  Library() {
+    set_post_routing_handler(finish_headers);
+    set_exception_handler(
+        [](const httplib::Request&, httplib::Response& response,
+           const std::exception_ptr& failure) { set_reply(response, call().reply_for(failure)); });
+    set_error_handler(HandlerWithResponse([](const httplib::Request&, httplib::Response& response) {
+      if (!response.body.empty()) return HandlerResponse::Unhandled;
+      set_reply(response, problem({Fault::Invalid, "a header line is not Name: value"}));
+      return HandlerResponse::Handled;
+    }));
+  }
+
+  void serve(Call& served) {
+    current_call = &served;
+    const Finally leaving([] { current_call = nullptr; });
+    // The library takes a request line of up to 8 KiB, and a query may hold a key of 64 KiB. So
+    // it is given the query after the line.
+    const auto add_query = [&](httplib::Request& request) {
+      request.target = served.request.head.target;
+      httplib::detail::parse_query_text(with_equals_escaped(Path::of(request.target).query),
+                                        request.params);
+    };
+    LibraryStream stream(served);
+    try {
+      if (!process(stream, add_query)) served.request.keep_alive = false;
+    } catch (const std::exception& error) {
+      // A content provider failed. With the connection cut, the client cannot take it for whole.
+      log::warning("connection_dropped", {{"reason", error.what()}});
+      served.request.keep_alive = false;
+    }
+  }
+};
+
+ControlPlane::ControlPlane(Router& router, Backend& backend)
+    : router_(router), library_(std::make_unique<Library>()) {
+  for (const auto add_routes : {add_monitoring_routes, add_catalog_routes, add_transfer_routes,
+                                add_skip_routes, add_page_routes}) {
+    add_routes(*this, backend);
+  }
+}
+
+ControlPlane::~ControlPlane() = default;
+
+Call& ControlPlane::call() {
+  assert(current_call != nullptr);
+  return *current_call;
+}
+
+/// Has the router send the route's requests to the library. Returns the library's pattern for it.
+std::string ControlPlane::claim(Route route) {
+  assert(route.place != Place::Loop);
+  std::string pattern = fmt::format(fmt::runtime(route.pattern), fmt::arg("name", "([^/]+)"));
+  router_.add(std::move(route), [this](Call& served, Patience /*patience*/) {
+    library_->serve(served);
+    return Served::Answered;
+  });
+  return pattern;
+}
+
+void ControlPlane::add(Route route, Handler handler) {
+  const std::string_view method = route.method;
+  const std::string pattern = claim(std::move(route));
+  if (method == "GET") {
+    library_->Get(pattern, std::move(handler));
+  } else if (method == "PUT") {
+    library_->Put(pattern, std::move(handler));
+  } else if (method == "POST") {
+    library_->Post(pattern, std::move(handler));
+  } else if (method == "PATCH") {
+    library_->Patch(pattern, std::move(handler));
+  } else {
+    assert(method == "DELETE");
+    library_->Delete(pattern, std::move(handler));
+  }
+}
+
+void ControlPlane::add_upload(Route route, UploadHandler handler) {
+  const std::string_view method = route.method;
+  route.place = Place::Transfer;
+  const std::string pattern = claim(std::move(route));
+  if (method == "PUT") {
+    library_->Put(pattern, std::move(handler));
+  } else {
+    assert(method == "POST");
+    library_->Post(pattern, std::move(handler));
+  }
+}
+
+void set_body(httplib::Response& response, std::string body, std::string_view content_type) {
+  response.body = std::move(body);
+  response.set_header("Content-Type", std::string(content_type));
+}
+
+}  // namespace bloomgauge

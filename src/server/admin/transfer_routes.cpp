@@ -1,0 +1,87 @@
+// The routes that stream a whole filter or cache: export, import and merge.
+
+#include <httplib.h>
+
+#include "server/admin/control_plane.h"
+#include "server/json.h"
+#include "storage/exporter.h"
+#include "storage/loader.h"
+
+namespace bloomgauge {
+namespace {
+
+Budget& request_memory() { return ControlPlane::call().request.memory.budget(); }
+
+void send_export(Catalog& catalog, Type type, const httplib::Request& request,
+                 httplib::Response& response) {
+  constexpr const char* kBytes = "application/octet-stream";
+  const std::string name = request.matches.str(1);
+  const auto exporter = std::make_shared<Exporter>(catalog.find(name, type), request_memory());
+  const auto provider = [exporter](size_t /*offset*/, httplib::DataSink& sink) {
+    const Exporter::Piece piece = exporter->read();
+    if (!piece.bytes.empty() && !sink.write(piece.bytes.data(), piece.bytes.size())) return false;
+    if (piece.is_last) sink.done();
+    return true;
+  };
+  response.set_header("Content-Disposition",
+                      fmt::format("attachment; filename=\"{}.{}\"", name, name_of(type)));
+  if (request.version == "HTTP/1.0") {
+    ControlPlane::call().request.keep_alive = false;  // It has no chunks, so closing ends the body.
+    response.set_content_provider(kBytes, provider);
+  } else {
+    response.set_chunked_content_provider(kBytes, provider);
+  }
+}
+
+/// Loads an upload beside the filter or cache that it is for, which is not touched.
+std::shared_ptr<Holder> load_upload(const Catalog& catalog, const std::string& name, Type type,
+                                    const httplib::ContentReader& read) {
+  const auto make = [&](const Settings& settings) {
+    if (settings.type != type) {
+      throw Error(Fault::Conflict, "the data is that of a {}, not of a {}", name_of(settings.type),
+                  name_of(type));
+    }
+    return catalog.make(name, settings);
+  };
+  Loader loader(Loader::Source::Upload, make, request_memory());
+  const bool is_whole = read([&](const char* bytes, size_t size) {
+    loader.feed({bytes, size});
+    return true;
+  });
+  if (!is_whole) throw Error(Fault::Invalid, "the upload could not be read to its end");
+  return loader.finish();
+}
+
+}  // namespace
+
+void add_transfer_routes(ControlPlane& plane, Backend& backend) {
+  using enum Access;
+  Catalog& catalog = backend.catalog;
+  for (const Type type : {Type::Filter, Type::Cache}) {
+    const std::string path = fmt::format("/v1/{}s/{{name}}/", name_of(type));
+    plane.add({"GET", path + "export", Read, "", Place::Transfer},
+              [&catalog, type](const httplib::Request& request, httplib::Response& response) {
+                send_export(catalog, type, request, response);
+              });
+    plane.add_upload(
+        {.method = "PUT", .pattern = path + "import", .access = Write, .creates = true},
+        [&catalog, type](const httplib::Request& request, httplib::Response& response,
+                         const httplib::ContentReader& read) {
+          const Catalog::Created created =
+              catalog.import(load_upload(catalog, request.matches.str(1), type, read));
+          response.status = created.is_new ? 201 : 200;
+          set_body(response, status_text(created.holder->status()));
+        });
+  }
+  plane.add_upload(
+      {"POST", "/v1/filters/{name}/merge", Write},
+      [&catalog](const httplib::Request& request, httplib::Response& response,
+                 const httplib::ContentReader& read) {
+        const std::string name = request.matches.str(1);
+        catalog.available_status(name, Type::Filter);  // Refuse before the upload, if it must be.
+        const auto merged = catalog.merge(load_upload(catalog, name, Type::Filter, read));
+        set_body(response, status_text(merged->status()));
+      });
+}
+
+}  // namespace bloomgauge

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "server/call.h"
+
+namespace bloomgauge {
+
+class ControlPlane;
+
+/// The one door to both planes. It finds each request's route, and checks that the client may use
+/// it.
+class Api final : public Service {
+ public:
+  Api(Backend& backend, Tokens tokens);
+  ~Api() override;
+
+  Admission admit(Request& request) override;
+  Reply refuse(const Error& error) override;
+
+  const Router& router() const { return router_; }
+
+ private:
+  Error no_route(const Request& request, const Path& path) const;
+
+  Backend& backend_;
+  const Tokens tokens_;
+  Router router_;
+  std::unique_ptr<ControlPlane> control_plane_;
+  Pools pools_;
+};
+
+}  // namespace bloomgauge

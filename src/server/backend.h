@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "catalog/catalog.h"
+#include "metrics/history.h"
+#include "metrics/request_meter.h"
+#include "redis/sources.h"
+#include "storage/data_directory.h"
+#include "storage/skip_log.h"
+
+namespace bloomgauge {
+
+/// What the routes serve.
+struct Backend {
+  Catalog& catalog;
+  SkipLog& skips;
+  const DataDirectory* storage = nullptr;
+  const redis::Sources* sources = nullptr;
+  std::atomic<bool> ready{false};
+  RequestMeter requests;
+  History history;
+
+  /// The status of every filter and cache, without waiting for any.
+  std::vector<Status> statuses() const {
+    std::vector<Status> all;
+    for (const auto& holder : catalog.list()) all.push_back(holder->status(Patience::Brief));
+    if (sources != nullptr) sources->append_watched(all);
+    return all;
+  }
+
+  void require_ready() const {
+    if (!ready) throw Error(Fault::Unavailable, "stored data is still loading; try again");
+  }
+};
+
+}  // namespace bloomgauge

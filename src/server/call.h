@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <memory>
+
+#include "base/workers.h"
+#include "server/backend.h"
+#include "server/router.h"
+#include "server/transport/request.h"
+
+namespace bloomgauge {
+
+/// The threads for each Place but the loop.
+struct Pools {
+  Workers workers;
+  Workers monitors;
+  Workers transfers;
+};
+
+/// A request that has been matched to its route and allowed. It decides where the route runs, and
+/// turns whatever the route throws into a reply.
+class Call final : public Handler {
+ public:
+  /// What a route keeps between one attempt to serve a call and the next.
+  class State {
+   public:
+    virtual ~State() = default;
+  };
+
+  /// Throws if the name, the key, the query or the body's stated size will not do.
+  Call(Request& request, const Router::Entry& entry, const Path& path, Backend& backend,
+       Pools& pools);
+
+  bool is_transfer() const override { return route().place == Place::Transfer; }
+  void require_body_size(uint64_t size) const override;
+  Reply refuse(const Error& error) override;
+  bool start() override;
+
+  const Route& route() const { return entry_.route; }
+  /// Charges the memory that the request holds, before it waits anywhere. Throws if that is more
+  /// than waiting requests may have.
+  void charge_for_waiting();
+  /// Makes `reply` the response.
+  void respond(const Reply& reply);
+  /// The reply for what a route threw.
+  Reply reply_for(const std::exception_ptr& failure) const;
+  /// Counts a response that was not made by `respond`.
+  void count_response(int status) const;
+
+  Request& request;
+  Backend& backend;
+  const Type type;
+  const std::string name;
+  const Query query;
+  const std::string key;
+  std::unique_ptr<State> state;
+
+ private:
+  bool serve(Patience patience);
+  bool hand_off();
+
+  const Router::Entry& entry_;
+  Pools& pools_;
+  bool is_gzip_;
+  bool is_charged_ = false;
+  std::chrono::steady_clock::time_point started_;
+};
+
+}  // namespace bloomgauge

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "catalog/filter_operations.h"
+#include "storage/skip_log.h"
+#include "structure/status.h"
+
+/// Settings and status as JSON, for the API, the config file and the command line alike.
+namespace bloomgauge {
+
+using Json = nlohmann::ordered_json;
+
+/// Parses a JSON object that a person may have written. Errors name `subject`, with the line.
+Json parse_json_object(std::string_view text, std::string_view subject);
+/// One line of text. Bytes that are not UTF-8 are replaced.
+std::string to_text(const Json& json);
+
+/// Sets the fields that `fields` has; null restores a default. Throws on an unknown field or a
+/// value of the wrong form, and leaves ranges and combinations to Settings::validate.
+void apply_fields(const Json& fields, Settings& settings);
+/// The same from the defaults, with the required fields checked and the result validated.
+Settings settings_from(const Json& fields, Type type);
+Json to_json(const Settings& settings);
+Json to_json(const Status& status);
+
+// The same for request and reply bodies, so that their callers need not include the library.
+void require_settings_size(uint64_t size);
+Settings parse_settings(std::string_view body, Type type);
+SettingsEdit parse_settings_edit(std::string_view body);
+/// The optional {"capacity":N} of a rotate.
+std::optional<uint64_t> parse_rotate_capacity(std::string_view body);
+std::string status_text(const Status& status);
+std::string status_list_text(Type type, std::span<const Status> statuses);
+std::string rotation_text(const Rotation& rotation, const Status& status);
+std::string skips_text(const SkipLog::Found& found, const SkipLogStatus& log);
+
+}  // namespace bloomgauge

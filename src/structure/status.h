@@ -1,0 +1,122 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "structure/fp_meter.h"
+#include "structure/settings.h"
+
+namespace bloomgauge {
+
+/// What the counters that never reset count. For a cache, Seen is a hit and Unseen a BLOOM_MISS.
+enum class Event : uint8_t {
+  Seen,
+  Unseen,
+  MissBloomFp,
+  Add,
+  Remove,
+  Refusal,
+  Rotation,
+  Growth,
+  Rebuild,
+  Eviction,
+  Forgotten,
+  FalsePositive,
+  TrueNegative,
+};
+
+constexpr size_t kEvents = static_cast<size_t>(Event::TrueNegative) + 1;
+
+struct EventCounts {
+  double operator[](Event event) const { return counts[static_cast<size_t>(event)]; }
+
+  std::array<double, kEvents> counts{};
+};
+
+/// EventCounts that many threads add to.
+class LiveEventCounts {
+ public:
+  template <class Number>
+  void add(Event event, Number times) {
+    if (times != 0) counts_[static_cast<size_t>(event)] += static_cast<double>(times);
+  }
+  EventCounts read() const {
+    EventCounts now;
+    std::copy(counts_.begin(), counts_.end(), now.counts.begin());
+    return now;
+  }
+
+ private:
+  std::array<std::atomic<double>, kEvents> counts_{};
+};
+
+/// The reply to STATS. Every lookup that passes the filter and finds nothing is both a miss and a
+/// bloom_fp, so one number serves for the two.
+struct CacheStats {
+  uint64_t hits = 0;
+  uint64_t bloom_misses = 0;
+  uint64_t misses = 0;
+};
+
+enum class Health : uint8_t { Ok, Warning, Critical };
+constexpr auto names_of(Health /*any*/) { return std::array{"ok", "warning", "critical"}; }
+
+/// All that is known of one filter or cache at one moment. JSON, metrics, the status page and the
+/// command line all read this. An empty field is unknown or does not apply, and is left out.
+struct Status {
+  std::string name;
+  std::string source = "local";
+  Settings settings;
+  /// Why it answers 503. If set, only the name and `settings.type` mean anything.
+  std::string unavailable;
+
+  uint64_t n = 0;
+  uint64_t capacity = 0;
+  uint64_t generations = 1;
+  uint64_t memory_bytes = 0;
+  std::optional<uint64_t> m;
+  std::optional<uint32_t> k;
+  std::optional<double> fill;
+  std::optional<double> target_fp_rate;
+  /// The target that it had already passed when that was loosened.
+  std::optional<double> broken_target;
+  std::optional<double> estimated_fp_rate;
+  std::optional<Measurement> measured;
+  std::optional<uint64_t> distinct_keys;
+  std::optional<double> expected_wrong_skips;
+  /// For a filter that ages out: every key added this far back is still held.
+  std::optional<Millis> retention;
+
+  struct Contents {
+    CacheStats stats;
+    uint64_t entries = 0;  ///< This and `bytes` are not known for a shared cache.
+    uint64_t bytes = 0;    ///< What max_bytes bounds.
+  };
+  std::optional<Contents> cache;
+  /// For a shared cache: whether this sidecar's filter is up to date, and so is used.
+  std::optional<bool> filter_trusted;
+
+  EventCounts events;
+  /// Why the last write was refused, if that was recent and none has succeeded since.
+  std::string refusal;
+  /// Why its entry in the config file could not be applied.
+  std::string config_error;
+
+  /// Whether it is someone else's filter, which this process only reads about.
+  bool is_watched() const { return source != "local" && !settings.shared; }
+  double saturation() const {
+    return capacity == 0 ? 0 : static_cast<double>(n) / static_cast<double>(capacity);
+  }
+};
+
+struct Assessment {
+  Health health;
+  std::string advice;  ///< One sentence: what is wrong, and what to do.
+};
+Assessment assess(const Status& status);
+
+}  // namespace bloomgauge
