@@ -26,19 +26,25 @@ class Engine {
     std::filesystem::remove_all(directory_);
   }
 
-  Answers check(Keys keys) { return filter_->check({keys}); }
-  Answers add(Keys keys) { return filter_->add({keys}); }
+  Answers check(Keys keys) { return run<Check>(keys); }
+  Answers add(Keys keys) { return run<Add>(keys); }
   uint64_t dropped() const { return skips_->status().dropped; }
 
  private:
+  template <class Op>
+  Answers run(Keys keys) {
+    Op operation({keys});
+    filter_->run(operation);
+    return operation.answers();
+  }
+
   const std::string directory_ =
       std::filesystem::temp_directory_path() / ("microbench-" + std::to_string(random_word()));
   SystemClock clock_;
   Budget memory_{kGiB};
   std::unique_ptr<SkipLog> skips_ = std::make_unique<SkipLog>(directory_, kGiB);
   Catalog catalog_{{clock_, memory_, skips_.get()}, nullptr};
-  std::shared_ptr<Filter> filter_ = std::dynamic_pointer_cast<Filter>(
-      catalog_.create("bench", kSettings, IfPresent::Keep).holder);
+  std::shared_ptr<Holder> filter_ = catalog_.create("bench", kSettings, IfPresent::Keep).holder;
 };
 
 /// Hashing and the table that Engine starts with, and nothing else. For one thread.

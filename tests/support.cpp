@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "base/log.h"
-#include "storage/exporter.h"
 #include "storage/loader.h"
 
 namespace bloomgauge {
@@ -16,10 +15,6 @@ Strings numbered(std::string_view prefix, uint64_t start, uint64_t count) {
   keys.reserve(count);
   for (uint64_t i = start; i < start + count; ++i) keys.push_back(fmt::format("{}{}", prefix, i));
   return keys;
-}
-
-std::vector<std::string_view> views_of(const Strings& strings) {
-  return {strings.begin(), strings.end()};
 }
 
 std::vector<Hash> random_hashes(uint64_t start, uint64_t count) {
@@ -54,35 +49,8 @@ testing::AssertionResult within_rate(uint64_t hits, uint64_t trials, double rate
   return testing::AssertionFailure() << hits << " in " << trials << " is over a rate of " << rate;
 }
 
-Answers add(Filter& filter, const Strings& keys) { return filter.add({views_of(keys)}); }
-
-Answers check(Filter& filter, const Strings& keys) { return filter.check({views_of(keys)}); }
-
 uint64_t count_seen(const Answers& answers) {
   return std::accumulate(answers.begin(), answers.end(), uint64_t{0});
-}
-
-void put(Cache& cache, const Strings& keys, std::string_view value, Millis ttl) {
-  std::vector<Put> puts;
-  for (const std::string& key : keys) puts.push_back({key, value, ttl});
-  cache.put(puts);
-}
-
-Strings get(Cache& cache, const Strings& keys) {
-  Strings results;
-  cache.get(views_of(keys), [&](Outcome outcome, std::string_view value) {
-    results.push_back(outcome == Outcome::Hit ? "HIT " + std::string(value)
-                                              : std::string(name_of(outcome)));
-  });
-  return results;
-}
-
-std::string export_bytes(const std::shared_ptr<Holder>& holder) {
-  Budget buffers(kGiB);
-  std::string bytes;
-  for (Exporter exporter(holder, buffers); exporter.read(bytes);) {
-  }
-  return bytes;
 }
 
 uint64_t model_runs() {
@@ -114,7 +82,7 @@ void Rig::start() {
 }
 
 void Rig::restart(const std::function<void()>& while_stopped) {
-  for (const auto& holder : catalog->list()) holder->save_tallies();
+  for (const auto& holder : catalog->list()) holder->save_tallies(Patience::Unlimited);
   disk.reset();
   catalog.reset();
   skips.reset();
@@ -122,27 +90,24 @@ void Rig::restart(const std::function<void()>& while_stopped) {
   start();
 }
 
-std::shared_ptr<Filter> Rig::filter(const Settings& settings) {
+std::shared_ptr<Holder> Rig::filter(const Settings& settings) {
   catalog->create("f", settings, IfPresent::Reset);
   return filter();
 }
 
-std::shared_ptr<Filter> Rig::filter() const {
-  const auto holder = catalog->find("f", Type::Filter);
-  holder->require_available();
-  return std::static_pointer_cast<Filter>(holder);
-}
+std::shared_ptr<Holder> Rig::filter() const { return find("f", Type::Filter); }
 
-std::shared_ptr<Cache> Rig::cache(Settings settings) {
+std::shared_ptr<Holder> Rig::cache(Settings settings) {
   settings.type = Type::Cache;
   catalog->create("c", settings, IfPresent::Reset);
   return cache();
 }
 
-std::shared_ptr<Cache> Rig::cache() const {
-  const auto holder = catalog->find("c", Type::Cache);
-  holder->require_available();
-  return std::static_pointer_cast<Cache>(holder);
+std::shared_ptr<Holder> Rig::cache() const { return find("c", Type::Cache); }
+
+std::shared_ptr<Holder> Rig::find(std::string_view name, Type type) const {
+  catalog->available_status(name, type);
+  return catalog->find(name, type);
 }
 
 std::shared_ptr<Holder> Rig::load(std::string_view bytes, const std::string& name) {

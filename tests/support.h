@@ -9,19 +9,15 @@
 #include <vector>
 
 #include "base/units.h"
-#include "catalog/cache_operations.h"
 #include "catalog/catalog.h"
-#include "catalog/filter_operations.h"
+#include "operations.h"
 #include "storage/data_directory.h"
 #include "storage/skip_log.h"
 
 namespace bloomgauge {
 
-using Strings = std::vector<std::string>;
-
 /// prefix0, prefix1, ... from `start`.
 Strings numbered(std::string_view prefix, uint64_t start, uint64_t count);
-std::vector<std::string_view> views_of(const Strings& strings);
 /// Uniform hashes without the keys. Different ranges give different hashes.
 std::vector<Hash> random_hashes(uint64_t start, uint64_t count);
 
@@ -31,14 +27,7 @@ testing::AssertionResult mentions(const std::string& text, std::string_view word
 /// Whether `hits` in `trials` could come from a rate of at most `rate`, to five deviations.
 testing::AssertionResult within_rate(uint64_t hits, uint64_t trials, double rate);
 
-Answers add(Filter& filter, const Strings& keys);
-Answers check(Filter& filter, const Strings& keys);
 uint64_t count_seen(const Answers& answers);
-void put(Cache& cache, const Strings& keys, std::string_view value, Millis ttl = 0);
-/// "HIT value", "BLOOM_MISS" or "MISS_BLOOM_FP" for each key.
-Strings get(Cache& cache, const Strings& keys);
-
-std::string export_bytes(const std::shared_ptr<Holder>& holder);
 
 /// Seeds for each model test: BLOOMGAUGE_MODEL_RUNS, or few enough to be quick.
 uint64_t model_runs();
@@ -59,7 +48,8 @@ class FlakyJournal final : public Journal {
     if (failing) throw Error(Fault::NoRoom, "the disk is full");
   }
   bool syncs_each_write() const override { return false; }
-  void sync() override {}
+  uint64_t position() const override { return 0; }
+  void sync_to(uint64_t /*position*/) override {}
 
   bool failing = false;
 };
@@ -85,10 +75,13 @@ class Rig {
   explicit Rig(Storage storage = Storage::None, uint64_t memory_limit = 4 * kGiB);
 
   /// Each is named "f" or "c". With settings it is made afresh.
-  std::shared_ptr<Filter> filter(const Settings& settings);
-  std::shared_ptr<Filter> filter() const;
-  std::shared_ptr<Cache> cache(Settings settings);
-  std::shared_ptr<Cache> cache() const;
+  std::shared_ptr<Holder> filter(const Settings& settings);
+  std::shared_ptr<Holder> filter() const;
+  std::shared_ptr<Holder> cache(Settings settings);
+  std::shared_ptr<Holder> cache() const;
+
+  /// Throws if there is none of that type, or if it is unavailable.
+  std::shared_ptr<Holder> find(std::string_view name, Type type) const;
 
   /// Loads the byte format, without listing the result.
   std::shared_ptr<Holder> load(std::string_view bytes, const std::string& name = "f");

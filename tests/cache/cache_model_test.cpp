@@ -47,7 +47,7 @@ class CacheModel : public testing::TestWithParam<std::pair<Kind, WhenFull>> {
     if (dice < 50) return put_keys();
     if (dice < 70) {
       const Strings keys = random_keys();
-      rig_.cache()->invalidate(views_of(keys));
+      invalidate(*rig_.cache(), keys);
       for (const std::string& key : keys) values_.erase(key);
     } else if (dice < 82) {
       rig_.clock.advance(static_cast<Millis>(below(20 * kSecond)));
@@ -55,7 +55,7 @@ class CacheModel : public testing::TestWithParam<std::pair<Kind, WhenFull>> {
                     [&](const auto& entry) { return entry.second.expires_at <= rig_.clock.now(); });
       if (below(2) == 0) rig_.catalog->maintain();
     } else if (dice < 86) {
-      EXPECT_EQ(rig_.cache()->rebuild(), values_.size());
+      EXPECT_EQ(rebuild(*rig_.cache()), values_.size());
       EXPECT_EQ(rig_.cache()->status().n, values_.size());
     } else if (dice < 90) {
       resize();
@@ -89,12 +89,12 @@ class CacheModel : public testing::TestWithParam<std::pair<Kind, WhenFull>> {
   void resize() {
     const uint64_t capacity = 1 + below(300);
     try {
-      rig_.cache()->patch([&](Settings& settings) { settings.capacity = capacity; });
+      patch(*rig_.cache(), [&](Settings& settings) { settings.capacity = capacity; });
       settings_.capacity = capacity;
     } catch (const Error& error) {
       EXPECT_LT(capacity, values_.size()) << error.what();
     }
-    EXPECT_TRUE(rig_.cache()->settings() == settings_);
+    EXPECT_TRUE(rig_.cache()->status().settings == settings_);
   }
 
   Strings look_up(const Strings& keys) {

@@ -6,7 +6,7 @@
 namespace bloomgauge {
 namespace {
 
-uint64_t count_hits(Cache& cache, const Strings& keys) {
+uint64_t count_hits(Holder& cache, const Strings& keys) {
   const Strings results = get(cache, keys);
   return std::count_if(results.begin(), results.end(),
                        [](const std::string& r) { return r.starts_with("HIT"); });
@@ -22,14 +22,14 @@ TEST_P(EveryKind, RebuildsAheadOfSaturationWhileKeysComeAndGo) {
   const auto cache = rig.cache({.capacity = 5000, .fp_rate = 0.01, .kind = GetParam()});
   for (uint64_t at = 0; at < 100'000; at += 100) {
     put(*cache, numbered("key", at, 100), "value");
-    cache->invalidate(views_of(numbered("key", at / 2, 50)));
+    invalidate(*cache, numbered("key", at / 2, 50));
     const Status status = cache->status();
     ASSERT_LE(status.estimated_fp_rate, 0.01);
     ASSERT_LT(status.saturation(), 1);
   }
   EXPECT_EQ(count_hits(*cache, numbered("key", 50'000, 50'000)), 50'000U);
   EXPECT_EQ(count_hits(*cache, numbered("key", 0, 50'000)), 0U);
-  cache->invalidate(views_of(numbered("key", 50'000, 50'000)));
+  invalidate(*cache, numbered("key", 50'000, 50'000));
   EXPECT_EQ(cache->status().fill == 0.0, can_remove(GetParam()));
 }
 
@@ -39,13 +39,13 @@ TEST_P(EveryKind, ReadsAndWritesGoOnDuringRebuilds) {
   put(*cache, numbered("old", 0, 5000), "value");
   std::atomic<bool> rebuilding{true};
   const std::jthread rebuilder([&] {
-    for (int i = 0; i < 10; ++i) cache->rebuild();
+    for (int i = 0; i < 10; ++i) rebuild(*cache);
     rebuilding = false;
   });
   uint64_t written = 0;
   for (; rebuilding && written < 200'000; written += 20) {
     put(*cache, numbered("new", written, 20), "value");
-    cache->invalidate(views_of(numbered("new", written, 5)));
+    invalidate(*cache, numbered("new", written, 5));
     ASSERT_EQ(count_hits(*cache, numbered("old", written % 4980, 20)), 20U);
   }
   EXPECT_EQ(count_hits(*cache, numbered("new", 0, written)), written / 4 * 3);
@@ -56,13 +56,13 @@ TEST_P(EveryKind, AFailingJournalLeavesEveryWriteUnapplied) {
   const auto cache =
       rig.cache({.capacity = 200, .fp_rate = 0.01, .kind = GetParam(), .max_bytes = 6000});
   const auto journal = std::make_shared<FlakyJournal>();
-  cache->attach(journal);
+  cache->open(journal);
   put(*cache, numbered("key", 0, 100), "old");
   const Strings results = get(*cache, numbered("key", 0, 1000));
   journal->failing = true;
   refusal(Fault::NoRoom, [&] { put(*cache, numbered("key", 80, 90), "new"); });
-  refusal(Fault::NoRoom, [&] { cache->invalidate(views_of(numbered("key", 0, 50))); });
-  refusal(Fault::NoRoom, [&] { cache->rebuild(); });
+  refusal(Fault::NoRoom, [&] { invalidate(*cache, numbered("key", 0, 50)); });
+  refusal(Fault::NoRoom, [&] { rebuild(*cache); });
   EXPECT_EQ(get(*cache, numbered("key", 0, 1000)), results);
 }
 
@@ -114,7 +114,7 @@ TEST(Cache, SurvivorsKeepTheirValuesAsMemoryShrinksAroundThem) {
     if (i % 20 != 0) leaving.push_back(keys[i]);
   }
   const uint64_t full = cache->memory_bytes();
-  cache->invalidate(views_of(leaving));
+  invalidate(*cache, leaving);
   EXPECT_LT(cache->memory_bytes() - empty, (full - empty) / 15);
   const Strings results = get(*cache, keys);
   for (size_t i = 0; i < keys.size(); i += 20) ASSERT_EQ(results[i], "HIT " + value_of(i));
@@ -136,7 +136,7 @@ TEST(Cache, ExpiredEntriesOfAnyCacheGiveWayBeforeLiveOnes) {
           ->create("d", {.type = Type::Cache, .capacity = 10'000, .fp_rate = 0.01}, IfPresent::Keep)
           .holder;
   put(*evicting, numbered("key", 0, 3000), value);
-  put(dynamic_cast<Cache&>(*other), numbered("key", 0, 4000), value, kSecond);
+  put(*other, numbered("key", 0, 4000), value, kSecond);
   rig.clock.advance(2 * kSecond);
   rig.filter({.capacity = 2'000'000, .fp_rate = 0.01});
   EXPECT_EQ(count_hits(*evicting, numbered("key", 0, 3000)), 3000U);
@@ -176,7 +176,7 @@ TEST(Cache, WhatFittedTheBudgetLoadsWithinIt) {
   EXPECT_EQ(count_hits(*rig.cache(), numbered("key", 9900, 100)), 100U);
 
   // Its journal now passes through a size that no longer fits beside the other's.
-  rig.cache()->invalidate(views_of(numbered("key", 0, 7000)));
+  invalidate(*rig.cache(), numbered("key", 0, 7000));
   rig.catalog->create("a", {.capacity = 2'500'000, .fp_rate = 0.01}, IfPresent::Keep);
   rig.restart();
   for (const auto& holder : rig.catalog->list()) EXPECT_EQ(holder->status().unavailable, "");
@@ -187,9 +187,9 @@ TEST(Cache, RejectCountsStaleKeysUntilARebuild) {
   const auto cache = rig.cache({.capacity = 10, .fp_rate = 0.001, .when_full = WhenFull::Reject});
   put(*cache, numbered("key", 0, 10), "value");
   put(*cache, numbered("key", 0, 10), "replaced");
-  cache->invalidate(views_of(numbered("key", 0, 5)));
+  invalidate(*cache, numbered("key", 0, 5));
   EXPECT_TRUE(mentions(refusal(Fault::NoRoom, [&] { put(*cache, {"more"}, "value"); }), "5 stale"));
-  cache->rebuild();
+  rebuild(*cache);
   put(*cache, numbered("more", 0, 5), "value");
   EXPECT_EQ(cache->status().n, 10U);
 }

@@ -27,12 +27,12 @@ TEST_P(UpToAHundredfold, TheTargetHoldsAndNoPromisedKeyIsMissed) {
   const uint64_t step = capacity / 7 + 1;
   for (uint64_t added = 0, next_probe = 1; added < keys.size();) {
     const Keys batch = Keys(views).subspan(added, std::min(step, keys.size() - added));
-    filter->add({batch});
+    add(*filter, {batch});
     added += batch.size();
     const double estimate = filter->status().estimated_fp_rate.value();
     ASSERT_LE(estimate, target) << added;
     const uint64_t recent = std::min(added, capacity);
-    ASSERT_EQ(count_seen(filter->check({Keys(views).subspan(added - recent, recent)})), recent);
+    ASSERT_EQ(count_seen(check(*filter, {Keys(views).subspan(added - recent, recent)})), recent);
     if (added < next_probe) continue;
     next_probe = added * 3 / 2 + 1;
     const uint64_t wrong = count_seen(check(*filter, absent));
@@ -90,7 +90,7 @@ TEST(Accuracy, NFollowsRemovalsAcrossGenerations) {
       const auto filter = rig.filter({.capacity = 3000, .fp_rate = target, .kind = kind});
       add(*filter, numbered("key", 0, 60'000));
       EXPECT_NEAR(static_cast<double>(filter->status().n), 60'000, 1800) << name_of(kind) << target;
-      filter->remove({views_of(numbered("key", 0, 40'000))});
+      remove(*filter, numbered("key", 0, 40'000));
       EXPECT_NEAR(static_cast<double>(filter->status().n), 20'000, 600) << name_of(kind) << target;
     }
   }

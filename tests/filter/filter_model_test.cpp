@@ -112,7 +112,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
     if (dice < 75) return remove_keys();
     if (dice < 86) return pass_time();
     if (dice < 91) return change_settings();
-    if (dice < 93) return rotate();
+    if (dice < 93) return rotate_by_hand();
     if (dice < 96) return rig_.disk->compact(true);
     rig_.catalog->maintain();
     const Status before = rig_.filter()->status();
@@ -131,7 +131,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
     } catch (const Error& error) {
       EXPECT_EQ(check(*rig_.filter(), probes_), answers) << error.what();
       EXPECT_EQ(rig_.filter()->status().n, before.n);
-      EXPECT_TRUE(rig_.filter()->settings() == before.settings);
+      EXPECT_TRUE(rig_.filter()->status().settings == before.settings);
       return false;
     }
   }
@@ -152,7 +152,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
   void trace_skips() {
     const Strings keys = random_keys();
     const std::string context = fmt::format("request {}", random_());
-    const Answers seen = rig_.filter()->check({views_of(keys), context});
+    const Answers seen = check(*rig_.filter(), {views_of(keys), context});
     for (size_t i = 0; i < keys.size(); ++i) {
       const std::vector<Skip> skips = rig_.skips
                                           ->search({.filter = "f",
@@ -180,7 +180,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
       promises_.last_adds.erase(key);
       if (--held->second.adds == 0) promises_.held.erase(held);
     }
-    EXPECT_EQ(count_seen(rig_.filter()->remove({views_of(keys)})), keys.size());
+    EXPECT_EQ(count_seen(remove(*rig_.filter(), keys)), keys.size());
   }
 
   void pass_time() {
@@ -195,7 +195,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
     if (below(4) == 0) next.when_full = static_cast<WhenFull>(below(4));
     if (below(8) == 0) next.window = static_cast<Millis>(below(3)) * kMinute;
     const Answers answers = check(*rig_.filter(), probes_);
-    if (attempt([&] { rig_.filter()->patch([&](Settings& settings) { settings = next; }); })) {
+    if (attempt([&] { patch(*rig_.filter(), [&](Settings& settings) { settings = next; }); })) {
       // Only a shorter window may forget at once, even what was no longer promised.
       EXPECT_TRUE(next.window != settings_.window || check(*rig_.filter(), probes_) == answers);
       settings_ = next;
@@ -203,8 +203,8 @@ class FilterModel : public testing::TestWithParam<Settings> {
     }
   }
 
-  void rotate() {
-    if (attempt([&] { rig_.filter()->rotate(std::nullopt); })) {
+  void rotate_by_hand() {
+    if (attempt([&] { rotate(*rig_.filter()); })) {
       promises_.held.clear();
       promises_.has_forgotten = true;
       EXPECT_LE(rig_.filter()->status().estimated_fp_rate, settings_.fp_rate);

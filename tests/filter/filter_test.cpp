@@ -28,9 +28,9 @@ TEST(Filter, RejectTakesExactlyItsCapacity) {
           {.capacity = capacity, .fp_rate = 0.001, .kind = kind, .when_full = WhenFull::Reject});
       add(*filter, numbered("key", 0, capacity));
       EXPECT_EQ(add(*filter, {"key0"}), Answers{1});
-      if (is_multiset(kind)) filter->remove({views_of({"key0"})});
+      if (is_multiset(kind)) remove(*filter, {"key0"});
       refusal(Fault::NoRoom, [&] { add(*filter, numbered("more", 0, capacity / 100 + 2)); });
-      filter->patch([&](Settings& settings) { settings.capacity = capacity * 10; });
+      patch(*filter, [&](Settings& settings) { settings.capacity = capacity * 10; });
       add(*filter, numbered("more", 0, capacity * 9));
       EXPECT_EQ(count_seen(check(*filter, numbered("key", 0, capacity))), capacity);
       EXPECT_LE(filter->status().estimated_fp_rate, 0.001);
@@ -78,7 +78,7 @@ TEST(Filter, AManualRotateKeepsOldKeysOnlyWhileTheTargetAllows) {
       rig.filter({.capacity = 1000, .fp_rate = 0.01, .when_full = WhenFull::Saturate});
   const Strings old_keys = numbered("old", 0, 900);
   add(*filter, old_keys);
-  const Rotation rotation = filter->rotate(2000);
+  const Rotation rotation = rotate(*filter, 2000);
   EXPECT_EQ(rotation.dropped_keys, 0U);
   EXPECT_EQ(rotation.at_risk_keys, 900U);
   for (uint64_t added = 0; added < 1900; added += 10) {
@@ -96,9 +96,9 @@ TEST(Filter, APatchThatLeavesNoBudgetNamesTheWaysOut) {
       rig.filter({.capacity = 100, .fp_rate = 0.01, .when_full = WhenFull::Saturate});
   add(*filter, numbered("key", 0, 200));
   const std::string why =
-      refusal(Fault::Conflict, [&] { filter->patch([](Settings& s) { s.capacity = 1000; }); });
+      refusal(Fault::Conflict, [&] { patch(*filter, [](Settings& s) { s.capacity = 1000; }); });
   for (const char* way : {"fp_rate", "rotate", "reset=true"}) EXPECT_TRUE(mentions(why, way));
-  filter->patch([](Settings& s) { s = {.capacity = 1000, .fp_rate = 0.3}; });
+  patch(*filter, [](Settings& s) { s = {.capacity = 1000, .fp_rate = 0.3}; });
   EXPECT_EQ(count_seen(check(*filter, numbered("key", 0, 200))), 200U);
 }
 
@@ -130,16 +130,15 @@ TEST(Filter, AFailingJournalLeavesEveryWriteUnapplied) {
     Rig rig;
     const auto filter = rig.filter({.capacity = 50, .fp_rate = 0.05, .kind = kind});
     const auto journal = std::make_shared<FlakyJournal>();
-    filter->attach(journal);
+    filter->open(journal);
     add(*filter, numbered("key", 0, 120));
     const Strings probes = numbered("key", 0, 3000);
     const Answers answers = check(*filter, probes);
     const Status before = filter->status();
     journal->failing = true;
     refusal(Fault::NoRoom, [&] { add(*filter, probes); });
-    refusal(Fault::NoRoom, [&] { filter->patch([](Settings& s) { s.capacity = 5000; }); });
-    if (can_remove(kind))
-      refusal(Fault::NoRoom, [&] { filter->remove({views_of(numbered("key", 0, 120))}); });
+    refusal(Fault::NoRoom, [&] { patch(*filter, [](Settings& s) { s.capacity = 5000; }); });
+    if (can_remove(kind)) refusal(Fault::NoRoom, [&] { remove(*filter, numbered("key", 0, 120)); });
     EXPECT_EQ(check(*filter, probes), answers);
     const Status after = filter->status();
     EXPECT_EQ(std::tie(after.n, after.m, after.fill), std::tie(before.n, before.m, before.fill));
@@ -169,7 +168,7 @@ TEST(IdempotencyKey, RepeatsTheFirstReplyForTenMinutesAcrossRestarts) {
   rig.filter({.capacity = 100, .fp_rate = 1e-6, .kind = Kind::Cuckoo});
   const Strings keys{"a", "b", "a"};
   const auto send = [&](const Strings& batch) {
-    return rig.filter()->add({.keys = views_of(batch), .idempotency_key = "job-1"});
+    return add(*rig.filter(), {.keys = views_of(batch), .idempotency_key = "job-1"});
   };
   EXPECT_EQ(send(keys), (Answers{0, 0, 1}));
   rig.restart();
@@ -178,7 +177,7 @@ TEST(IdempotencyKey, RepeatsTheFirstReplyForTenMinutesAcrossRestarts) {
   rig.restart();
   EXPECT_EQ(send(keys), (Answers{0, 0, 1}));
   refusal(Fault::KeyReused, [&] { send({"a", "b", "c"}); });
-  EXPECT_EQ(rig.filter()->remove({views_of({"b", "b"})}), (Answers{1, 0}));
+  EXPECT_EQ(remove(*rig.filter(), Strings{"b", "b"}), (Answers{1, 0}));
 
   const uint64_t memory = rig.filter()->memory_bytes();
   rig.clock.advance(1);
@@ -192,7 +191,7 @@ TEST(IdempotencyKey, IsRefusedRatherThanForgottenPastItsMemory) {
   const auto filter = rig.filter({.capacity = 100, .fp_rate = 0.01});
   const Strings keys{"a"};
   const auto send = [&](int id) {
-    return filter->add({.keys = views_of(keys), .idempotency_key = std::to_string(id)});
+    return add(*filter, {.keys = views_of(keys), .idempotency_key = std::to_string(id)});
   };
   EXPECT_TRUE(mentions(refusal(Fault::NoRoom,
                                [&] {
@@ -279,10 +278,10 @@ TEST(Filter, RemovalsMakeRoomUnderRejectAfterAResize) {
     const auto filter = rig.filter(
         {.capacity = 1000, .fp_rate = 1e-6, .kind = kind, .when_full = WhenFull::Reject});
     add(*filter, numbered("key", 0, 1000));
-    filter->patch([](Settings& s) { s.capacity = 1100; });
+    patch(*filter, [](Settings& s) { s.capacity = 1100; });
     add(*filter, numbered("key", 1000, 100));
     for (uint64_t oldest = 0; oldest < 20'000; oldest += 20) {
-      filter->remove({views_of(numbered("key", oldest, 20))});
+      remove(*filter, numbered("key", oldest, 20));
       add(*filter, numbered("key", oldest + 1100, 20));
     }
     EXPECT_EQ(filter->status().capacity, 1100U);
@@ -296,7 +295,7 @@ TEST(Filter, WhatCouldNeverFitIsRefusedWithoutMakingItUnhealthy) {
     rig.filter({.capacity = 900'000, .fp_rate = 0.01, .when_full = WhenFull::Rotate});
   });
   const auto filter = rig.filter({.capacity = 100, .fp_rate = 0.01});
-  refusal(Fault::NoRoom, [&] { filter->patch([](Settings& s) { s.capacity = 100'000'000; }); });
+  refusal(Fault::NoRoom, [&] { patch(*filter, [](Settings& s) { s.capacity = 100'000'000; }); });
   EXPECT_EQ(assess(filter->status()).health, Health::Ok);
 }
 
@@ -323,7 +322,7 @@ TEST(Filter, MemoryForTheNextTableIsHeldOnlyWhileAddsHeadForIt) {
   EXPECT_LT(spare_after_adding(0, 1000), kMiB);
   EXPECT_GT(spare_after_adding(1000, 100'000), 16 * kMiB);
   rig.clock.advance(kMinute);
-  filter->remove({views_of({"key0"})});
+  remove(*filter, {"key0"});
   EXPECT_LT(spare_after_adding(0, 0), kMiB);
   EXPECT_GT(spare_after_adding(101'000, 399'000), 16 * kMiB);
   EXPECT_LT(spare_after_adding(500'000, 1000), kMiB);
@@ -339,7 +338,7 @@ TEST(Filter, MemoryForTheNextTableGivesWayToWhatIsAskedFor) {
     filter->maintain();
     ASSERT_LT(rig.memory.available(), 50 * kMiB);
     if (patches) {
-      filter->patch([](Settings& s) { s.capacity = 2'800'000; });
+      patch(*filter, [](Settings& s) { s.capacity = 2'800'000; });
     } else {
       rig.cache({.capacity = 20'000'000, .fp_rate = 0.01});
       filter->maintain();
@@ -353,10 +352,10 @@ TEST(IdempotencyKey, ARepeatedRemoveTakesOutOneCopy) {
   const Strings keys{"a"};
   const std::vector<std::string_view> views = views_of(keys);
   const Batch batch{.keys = views, .idempotency_key = "job-1"};
-  rig.filter({.capacity = 100, .fp_rate = 1e-6, .kind = Kind::Cuckoo})->add(batch);
+  add(*rig.filter({.capacity = 100, .fp_rate = 1e-6, .kind = Kind::Cuckoo}), batch);
   add(*rig.filter(), keys);
   for (int attempt = 0; attempt < 3; ++attempt, rig.restart())
-    EXPECT_EQ(rig.filter()->remove(batch), Answers{1});
+    EXPECT_EQ(remove(*rig.filter(), batch), Answers{1});
   EXPECT_EQ(check(*rig.filter(), keys), Answers{1});
 }
 
@@ -366,8 +365,19 @@ TEST(Catalog, ReplacesInPlaceWithoutDoubleTheMemory) {
   const auto old = rig.filter(settings);
   add(*old, {"a"});
   EXPECT_EQ(check(*rig.filter(settings), {"a"}), Answers{0});
-  EXPECT_THROW(add(*old, {"b"}), Replaced);
   EXPECT_EQ(rig.filter()->status().events[Event::Add], 1);
+  // A write that found the filter before the reset lands in the new one, and so is not lost.
+  add(*old, {"b"});
+  EXPECT_EQ(check(*rig.filter(), {"b"}), Answers{1});
+}
+
+TEST(Catalog, AWriteToOneThatWasDeletedIsNotAcknowledged) {
+  Rig rig;
+  const auto old = rig.filter({.capacity = 10, .fp_rate = 0.01});
+  rig.catalog->erase("f", Type::Filter);
+  const std::string_view key = "a";
+  Add late({{&key, 1}});
+  EXPECT_EQ(old->try_run(late, Patience::Unlimited), Progress::Replaced);
 }
 
 }  // namespace

@@ -4,18 +4,14 @@
 #include <cmath>
 
 #include "base/units.h"
-#include "catalog/cache_operations.h"
 #include "catalog/catalog.h"
-#include "catalog/filter_operations.h"
 #include "fuzz.h"
-#include "storage/exporter.h"
+#include "operations.h"
 #include "storage/format.h"
 #include "storage/loader.h"
 
 namespace bloomgauge {
 namespace {
-
-constexpr std::array<std::string_view, 6> kKeys{"a", "b", "c", "x", "y", "z"};
 
 std::shared_ptr<Holder> upload(Catalog& catalog, std::string_view bytes) {
   Budget buffers(64 * kMiB);
@@ -27,21 +23,9 @@ std::shared_ptr<Holder> upload(Catalog& catalog, std::string_view bytes) {
   return loader.finish();
 }
 
-std::string exported(const std::shared_ptr<Holder>& holder) {
-  Budget buffers(64 * kMiB);
-  std::string bytes;
-  for (Exporter exporter(holder, buffers); exporter.read(bytes);) {
-  }
-  return bytes;
-}
-
-bool holds(Holder& holder, std::string_view key) {
-  if (auto* filter = dynamic_cast<Filter*>(&holder)) return filter->check({{&key, 1}})[0] != 0;
-  bool hit = false;
-  dynamic_cast<Cache&>(holder).get({&key, 1}, [&](Outcome outcome, std::string_view value) {
-    hit = outcome == Outcome::Hit && value == key;
-  });
-  return hit;
+bool holds(Holder& holder, const std::string& key) {
+  if (holder.type() == Type::Filter) return check(holder, Strings{key})[0] != 0;
+  return get(holder, {key})[0] == "HIT " + key;
 }
 
 /// Whether `change` ran without being refused.
@@ -54,25 +38,24 @@ bool attempt(Change change) {
   return unless_refused(run).has_value();
 }
 
-bool write(Holder& holder, std::string_view key) {
-  const Put put{key, key};
-  auto* filter = dynamic_cast<Filter*>(&holder);
-  if (filter != nullptr) return attempt([&] { filter->add({{&key, 1}}); });
-  return attempt([&] { dynamic_cast<Cache&>(holder).put({&put, 1}); });
+bool write(Holder& holder, const std::string& key) {
+  if (holder.type() == Type::Filter) return attempt([&] { add(holder, Strings{key}); });
+  return attempt([&] { put(holder, {key}, key); });
 }
 
 void exercise(Holder& holder) {
-  for (const std::string_view key : kKeys) {
+  for (const char* key : {"a", "b", "c", "x", "y", "z"}) {
     if (write(holder, key)) require(holds(holder, key), "a key just written is held");
   }
-  if (auto* filter = dynamic_cast<Filter*>(&holder)) {
-    attempt([&] { filter->remove({std::span(kKeys).first(2)}); });
-    attempt([&] { filter->rotate(std::nullopt); });
+  const Strings leaving{"a", "b"};
+  if (holder.type() == Type::Filter) {
+    attempt([&] { remove(holder, leaving); });
+    attempt([&] { rotate(holder); });
   } else {
-    attempt([&] { dynamic_cast<Cache&>(holder).invalidate(std::span(kKeys).first(2)); });
-    attempt([&] { dynamic_cast<Cache&>(holder).rebuild(); });
+    attempt([&] { invalidate(holder, leaving); });
+    attempt([&] { rebuild(holder); });
   }
-  attempt([&] { holder.patch([](Settings& settings) { settings.capacity += 100; }); });
+  attempt([&] { patch(holder, [](Settings& settings) { settings.capacity += 100; }); });
   attempt([&] { holder.maintain(); });
   const Status status = holder.status();
   for (const double ratio : {status.fill.value_or(0), status.estimated_fp_rate.value_or(0)}) {
@@ -95,7 +78,7 @@ void fuzz(std::string_view input) {
     const bool written = write(**loaded, "last");
     Budget more_memory(4 * kMiB);
     Catalog elsewhere({clock, more_memory}, nullptr);
-    const auto copy = upload(elsewhere, exported(*loaded));
+    const auto copy = upload(elsewhere, export_bytes(*loaded));
     require(!written || holds(*copy, "last"), "what was accepted can be stored and loaded again");
   }
   require(memory.used() == 0, "all memory is given back");

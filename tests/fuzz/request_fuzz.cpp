@@ -8,31 +8,55 @@
 #include "fuzz.h"
 #include "server/target.h"
 #include "server/transport/connection.h"
+#include "server/transport/response.h"
 
 namespace bloomgauge {
 namespace {
 
 using Transcript = std::vector<std::string>;
 
-/// Writes down what each request was read as, or why it was refused.
-class Recorder final : public Service {
+/// Writes down what one request was read as, or why it was refused.
+class RecordingHandler final : public Handler {
  public:
-  Intake admit(const Request& /*request*/) override { return {}; }
-  bool is_monitoring(const Head& /*head*/) const override { return false; }
-  Reply refuse(const Error& error) override {
-    transcript.emplace_back(error.what());
-    return {.status = 400};
+  RecordingHandler(Request& request, Service& service, Transcript& transcript)
+      : request_(request), service_(service), transcript_(transcript) {}
+
+  /// An import reads its own body, and so can block. That is left to the end-to-end tests.
+  bool is_transfer() const override { return false; }
+  void require_body_size(uint64_t size) const override {
+    if (size > 4 * kMiB) throw Error(Fault::TooLarge, "the body is too large");
   }
-  Reply handle(const Request& request) override {
-    const Head& head = request.head;
+  Reply refuse(const Error& error) override { return service_.refuse(error); }
+  bool start() override {
+    const Head& head = request_.head;
     const Path path = Path::of(head.target);
     const auto key = unless_refused([&] { return percent_decode(path.key, false); });
     const auto context = unless_refused(
         [&] { return std::string(Query(path.query, "context ttl").get("context").value_or("")); });
-    transcript.insert(transcript.end(),
-                      {key.value_or("refused"), context.value_or("refused"),
-                       std::string(request.body), std::string(head.authorization)});
-    return {};
+    transcript_.insert(transcript_.end(),
+                       {key.value_or("refused"), context.value_or("refused"),
+                        std::string(request_.body), std::string(head.authorization)});
+    request_.response = format_response(head, request_.keep_alive, {});
+    // A POST is answered as a worker would answer it, and the rest as the event loop would.
+    return head.method != "POST";
+  }
+
+ private:
+  Request& request_;
+  Service& service_;
+  Transcript& transcript_;
+};
+
+class Recorder final : public Service {
+ public:
+  Admission admit(Request& request) override {
+    auto handler = std::make_unique<RecordingHandler>(request, *this, transcript);
+    handler->require_body_size(request.head.content_length);
+    return {std::move(handler)};
+  }
+  Reply refuse(const Error& error) override {
+    transcript.emplace_back(error.what());
+    return {.status = 400};
   }
 
   Transcript transcript;
@@ -49,16 +73,19 @@ Transcript deliver(std::string_view bytes, size_t piece_size) {
   {
     Connection connection(Channel(Descriptor(ends[1]), nullptr),
                           {recorder, memory, listener, 0, winding_down}, 0);
-    static std::array<char, 64 * kKiB + kBodyPadding> scratch;
-    for (auto need = Connection::Need::Readable; need != Connection::Need::Nothing;) {
+    static std::array<char, 64 * kKiB> scratch;
+    for (auto need = Connection::Need::Readable; need != Connection::Need::Closing;) {
       if (need == Connection::Need::Readable) {
-        if (bytes.empty()) break;
-        bytes.remove_prefix(
-            send(client.get(), bytes.data(), std::min(piece_size, bytes.size()), MSG_NOSIGNAL));
+        // The connection may read less than a piece, so more is sent only once it has read all.
+        if (recv(connection.descriptor(), scratch.data(), 1, MSG_PEEK) <= 0) {
+          if (bytes.empty()) break;
+          bytes.remove_prefix(
+              send(client.get(), bytes.data(), std::min(piece_size, bytes.size()), MSG_NOSIGNAL));
+        }
+        connection.note_readable();
       }
-      if (need == Connection::Need::Worker) connection.work();
-      if (need == Connection::Need::Writable) recv(client.get(), scratch.data(), scratch.size(), 0);
-      need = connection.advance({scratch.data(), scratch.size() - kBodyPadding}, 0);
+      recv(client.get(), scratch.data(), scratch.size(), 0);
+      need = connection.advance(0);
     }
   }
   require(memory.used() == 0, "a closed connection holds no memory");

@@ -6,8 +6,9 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "server/admin/control_plane.h"
+#include "server/api.h"
 #include "server/page/assets.h"
+#include "support.h"
 
 namespace bloomgauge {
 namespace {
@@ -22,7 +23,11 @@ std::string describe(std::string_view method, std::string_view path, const Words
 
 Words served() {
   Words routes;
-  for (const Route& route : all_routes()) {
+  const Rig rig;
+  Backend backend{*rig.catalog, *rig.skips};
+  const Api api(backend, {});
+  for (const Router::Entry& entry : api.router().entries()) {
+    const Route& route = entry.route;
     Words query;
     for (std::string_view rest = route.parameters; !rest.empty();)
       query.emplace(take_until(rest, ' '));

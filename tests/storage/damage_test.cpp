@@ -23,8 +23,8 @@ class StoredFile : public testing::TestWithParam<Settings> {
       if (batch == kSyncedBatches) synced_ = read_file(path).size();
       const Strings keys = numbered("key", batch * kBatch, kBatch);
       const auto holder = rig_.catalog->find("f", GetParam().type);
-      if (auto* cache = dynamic_cast<Cache*>(holder.get())) put(*cache, keys, "value");
-      if (auto* filter = dynamic_cast<Filter*>(holder.get())) add(*filter, keys);
+      if (holder->type() == Type::Cache) put(*holder, keys, "value");
+      if (holder->type() == Type::Filter) add(*holder, keys);
     }
     bytes_ = format::header(synced_) + read_file(path).substr(format::kHeaderBytes);
   }
@@ -35,10 +35,10 @@ class StoredFile : public testing::TestWithParam<Settings> {
       const auto holder = rig_.load(bytes);
       const uint64_t held = holder->status().n;
       const Strings keys = numbered("key", 0, held);
-      if (auto* cache = dynamic_cast<Cache*>(holder.get())) {
-        EXPECT_EQ(get(*cache, keys), Strings(held, "HIT value"));
+      if (holder->type() == Type::Cache) {
+        EXPECT_EQ(get(*holder, keys), Strings(held, "HIT value"));
       } else {
-        EXPECT_EQ(count_seen(check(dynamic_cast<Filter&>(*holder), keys)), held);
+        EXPECT_EQ(count_seen(check(*holder, keys)), held);
       }
       return held;
     } catch (const Error& error) {

@@ -19,13 +19,6 @@ class Version1 : public testing::Test {
     });
   }
 
-  template <class T>
-  std::shared_ptr<T> find(std::string_view name) {
-    auto holder = rig_.catalog->find_any(name);
-    holder->require_available();
-    return std::dynamic_pointer_cast<T>(holder);
-  }
-
   Rig rig_{Rig::Storage::Disk};
   const Strings keys_ = numbered("key", 0, 100);
 };
@@ -34,27 +27,26 @@ TEST_F(Version1, FiltersHoldTheirKeysAndNoOthers) {
   for (const char* name :
        {"grow", "blocked", "rotate", "saturate", "window", "counting", "cuckoo", "exact"}) {
     SCOPED_TRACE(name);
-    const auto filter = find<Filter>(name);
+    const auto filter = rig_.find(name, Type::Filter);
     EXPECT_EQ(filter->status().n, 100U);
-    EXPECT_EQ(filter->settings().skip_log, SkipLogging::Context);
+    EXPECT_EQ(filter->status().settings.skip_log, SkipLogging::Context);
     EXPECT_EQ(count_seen(check(*filter, keys_)), 100U);
     EXPECT_EQ(count_seen(check(*filter, numbered("absent", 0, 100))), 0U);
-    if (can_remove(filter->settings().kind)) {
-      const uint8_t twice = is_multiset(filter->settings().kind) ? 1 : 0;
-      EXPECT_EQ(filter->remove({views_of({"gone", "key0", "key0", "key0"})}),
-                (Answers{0, 1, twice, 0}));
+    if (can_remove(filter->status().settings.kind)) {
+      const uint8_t twice = is_multiset(filter->status().settings.kind) ? 1 : 0;
+      EXPECT_EQ(remove(*filter, {"gone", "key0", "key0", "key0"}), (Answers{0, 1, twice, 0}));
     }
   }
 }
 
 TEST_F(Version1, CachesHoldTheirValuesStaleKeysAndStats) {
   for (const char* name : {"values", "removing"}) {
-    const auto cache = find<Cache>(name);
+    const auto cache = rig_.find(name, Type::Cache);
     const CacheStats stats = cache->status().cache.value().stats;
     EXPECT_EQ(std::pair(stats.hits, stats.bloom_misses), std::pair(1UL, 1UL));
     EXPECT_EQ(get(*cache, keys_), numbered("HIT value ", 0, 100));
     EXPECT_EQ(get(*cache, {"stale"}).front(),
-              can_remove(cache->settings().kind) ? "BLOOM_MISS" : "MISS_BLOOM_FP");
+              can_remove(cache->status().settings.kind) ? "BLOOM_MISS" : "MISS_BLOOM_FP");
   }
 }
 

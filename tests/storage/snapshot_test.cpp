@@ -10,10 +10,11 @@ namespace {
 
 std::string export_while(const std::shared_ptr<Holder>& holder,
                          const std::function<void()>& change) {
-  Budget buffers(kGiB);
-  std::string bytes;
   int pieces = 0;
-  for (Exporter exporter(holder, buffers); exporter.read(bytes); ++pieces) change();
+  std::string bytes = export_bytes(holder, [&] {
+    ++pieces;
+    change();
+  });
   EXPECT_GE(pieces, 3);
   return bytes;
 }
@@ -44,9 +45,9 @@ TEST_P(Changing, Filter) {
     add(*filter, numbered("key", added - 1000, settings.capacity / 10 + 1000));
     added += settings.capacity / 10;
     if (can_remove(settings.kind))
-      filter->remove({views_of(numbered("key", std::exchange(removed, removed + 3000), 3000))});
+      remove(*filter, numbered("key", std::exchange(removed, removed + 3000), 3000));
   });
-  const auto loaded = std::static_pointer_cast<Filter>(rig.load(bytes));
+  const auto loaded = rig.load(bytes);
   const Strings probes = numbered("key", 0, added + 50'000);
   for (const bool is_last : {!can_remove(settings.kind), true}) {
     const Status a = filter->status();
@@ -56,8 +57,8 @@ TEST_P(Changing, Filter) {
     ASSERT_TRUE(check(*loaded, probes) == check(*filter, probes));
     if (is_last) break;
     // The counts behind the answers must match too.
-    for (Filter* each : {filter.get(), loaded.get()})
-      each->remove({views_of(numbered("key", removed, added - removed))});
+    for (Holder* each : {filter.get(), loaded.get()})
+      remove(*each, numbered("key", removed, added - removed));
   }
 }
 
@@ -67,14 +68,14 @@ TEST_P(Changing, Cache) {
       rig.cache({.capacity = 30'000, .fp_rate = GetParam().fp_rate, .kind = GetParam().kind});
   uint64_t written = 25'000;
   put(*cache, numbered("key", 0, written), "the first value of each key");
-  cache->invalidate(views_of(numbered("key", 0, 1000)));
+  invalidate(*cache, numbered("key", 0, 1000));
   std::mt19937_64 random(1);
   const std::string bytes = export_while(cache, [&] {
     put(*cache, numbered("key", random() % written, 500), "another");
     put(*cache, numbered("key", std::exchange(written, written + 1500), 1500), "a new one");
-    cache->invalidate(views_of(numbered("key", random() % written, 500)));
+    invalidate(*cache, numbered("key", random() % written, 500));
   });
-  const auto loaded = std::static_pointer_cast<Cache>(rig.load(bytes, "c"));
+  const auto loaded = rig.load(bytes, "c");
   const Strings probes = numbered("key", 0, written + 1000);
   const Strings expected = get(*cache, probes);
   const Strings results = get(*loaded, probes);
@@ -92,8 +93,7 @@ TEST(Snapshot, AReaderThatFallsBehindFailsAloneAndTheWritesGoOn) {
   Budget buffers(kMiB);
   Exporter exporter(filter, buffers);
   for (uint64_t at = 0; at < 50'000; at += 1000) add(*filter, numbered("key", at, 1000));
-  std::string bytes;
-  EXPECT_TRUE(mentions(refusal(Fault::Unavailable, [&] { exporter.read(bytes); }), "behind"));
+  EXPECT_TRUE(mentions(refusal(Fault::Unavailable, [&] { exporter.read(); }), "behind"));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ TEST(FpMeter, TheIntervalHoldsThePresentRateAtAnyBatchSize) {
                                         .skip_log = SkipLogging::Off});
         const size_t total = when_full == WhenFull::Reject ? 500 + seed * 5 : 500 + seed * 45;
         for (size_t at = 0; at < total; at += batch)
-          filter->add({Keys(views).subspan(at, std::min(batch, total - at))});
+          add(*filter, {Keys(views).subspan(at, std::min(batch, total - at))});
         const Status status = filter->status();
         if (!status.measured) continue;
         // For this layout the estimate is exact, as the Table tests show.
@@ -111,7 +111,7 @@ TEST(FpMeter, FollowsAFilterIntoSaturationAndBackAfterARotate) {
   expect_measured_as_answered();
   add(*filter, numbered("key", 1000, 4000));
   expect_measured_as_answered();
-  filter->rotate(std::nullopt);
+  rotate(*filter);
   EXPECT_FALSE(filter->status().measured);
   expect_measured_as_answered();
 }

@@ -38,7 +38,7 @@ Reply raw_reply(Outcome outcome, std::string_view value, Allowance& memory) {
           .body = std::string(value),
           .headers = {{"X-Content-Type-Options", "nosniff"},
                       {"Content-Security-Policy", "sandbox; default-src 'none'"},
-                      {"Cross-Origin-Holder-Policy", "same-origin"}}};
+                      {"Cross-Origin-Resource-Policy", "same-origin"}}};
 }
 
 Reply end_results(std::string out) {
