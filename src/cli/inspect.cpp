@@ -1,9 +1,12 @@
 #include "cli/inspect.h"
 
+#include <fcntl.h>
+
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "cli/machine.h"
 #include "server/json.h"
@@ -17,6 +20,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+uint32_t version_of(const fs::path& path) {
+  std::string header(format::kHeaderBytes, '\0');
+  header.resize(File(path, O_RDONLY).read(header));
+  return format::read_header(header).version;
+}
+
 bool inspect_file(const fs::path& path, const Clock& clock) {
   Budget memory(machine::memory());
   const Catalog catalog({clock, memory}, nullptr);
@@ -26,7 +35,7 @@ bool inspect_file(const fs::path& path, const Clock& clock) {
         Loader::Source::DataFile,
         [&](const Settings& settings) { return catalog.make(path.stem(), settings); }, memory);
     const auto holder = load_file(path, loader);
-    report["format_version"] = format::kVersion;
+    report["format_version"] = version_of(path);
     report["type"] = name_of(holder->type());
     report["snapshot_bytes"] = loader.snapshot_bytes();
     report["journal_bytes"] = loader.good_bytes() - loader.snapshot_bytes();

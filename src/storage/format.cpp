@@ -11,14 +11,23 @@ namespace {
 constexpr std::string_view kMagic = "BLOOMGAU";
 constexpr uint16_t kXxh3 = 1;
 
-}  // namespace
-
-std::string header(uint64_t synced, bool is_live) {
+std::string bytes_of(const Header& header) {
   Writer out;
   out.put_raw(kMagic);
-  out.put(kVersion, kXxh3, static_cast<uint16_t>(is_live), synced);
+  out.put(header.version, kXxh3, static_cast<uint16_t>(header.is_live), header.synced);
   out.put(checksum(out.bytes()));
   return std::string(out.bytes());
+}
+
+}  // namespace
+
+std::string header(uint64_t synced, bool is_live) { return bytes_of({synced, is_live}); }
+
+bool starts_as_stream(std::string_view bytes) {
+  for (uint32_t version = kVersion; version >= 1; --version) {
+    if (bytes.starts_with(bytes_of({.version = version}))) return true;
+  }
+  return false;
 }
 
 Header read_header(std::string_view bytes) {
@@ -36,11 +45,11 @@ Header read_header(std::string_view bytes) {
   }
   in.get<uint16_t>();
   const bool is_live = in.get<uint16_t>() != 0;
-  const auto synced = in.get<uint64_t>();
-  if (bytes.substr(0, kHeaderBytes) != header(synced, is_live)) {
+  const Header found{in.get<uint64_t>(), is_live, version};
+  if (version == 0 || !bytes.starts_with(bytes_of(found))) {
     throw Error(Fault::Invalid, "the data's header fails its checksum");
   }
-  return {synced, is_live};
+  return found;
 }
 
 Frame::Frame(std::string_view record, uint64_t offset) {

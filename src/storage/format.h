@@ -9,7 +9,7 @@
 /// The framing that data files, exports and skip-log segments share. See docs/format.md.
 namespace bloomgauge::format {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr size_t kHeaderBytes = 32;
 constexpr size_t kFrameBytes = 16;
 /// A data file's record is appended in one write up to this size, and the rest in a second.
@@ -22,9 +22,13 @@ struct Header {
   /// Whether a server was still appending. A copy that measured the file before it read the
   /// header may then be shorter than `synced`.
   bool is_live = false;
+  /// Each version only adds to the one before, so all are read alike.
+  uint32_t version = kVersion;
 };
 
 std::string header(uint64_t synced, bool is_live = false);
+/// Whether `bytes` begins with the header of a stream, in any version that can be read.
+bool starts_as_stream(std::string_view bytes);
 /// Throws on foreign, newer or damaged data.
 Header read_header(std::string_view bytes);
 

@@ -31,7 +31,7 @@ static_assert(sizeof(Queued) == format::kFrameBytes);
 std::pair<std::vector<std::string_view>, bool> split_records(std::string_view segment) {
   std::vector<std::string_view> records;
   if (segment.size() < format::kHeaderBytes) return {records, false};
-  if (!segment.starts_with(format::header(0))) return {records, true};
+  if (!format::starts_as_stream(segment)) return {records, true};
   for (size_t at = format::kHeaderBytes; at + format::kFrameBytes <= segment.size();) {
     const auto size = format::record_size(segment.substr(at));
     if (size && at + format::kFrameBytes + *size > segment.size()) break;
