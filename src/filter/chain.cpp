@@ -80,6 +80,7 @@ uint64_t Chain::growth_for(const Generations& next) const {
 }
 
 Chain Chain::relisted(Generations next, Pages spare) const {
+  expect_stored(!is_sharded(next.back()), "no table that takes keys");
   Chain chain;
   size_t place = 0;
   for (const Generation& generation : next) {

@@ -13,13 +13,22 @@ void Observer::follow(const Generations& list, const Settings& settings) {
   }
   std::vector<Epoch> next;
   epoch_of_home_.clear();
+  sharded_ = {};
   uint64_t table_bytes = 0;
   for (const Generation& generation : list) {
     if (next.empty() || next.back().id != generation.epoch) {
       const auto known = std::find_if(epochs_.begin(), epochs_.end(),
                                       [&](const Epoch& e) { return e.id == generation.epoch; });
       next.push_back(known != epochs_.end() ? std::move(*known) : Epoch{.id = generation.epoch});
+      next.back().is_sharded = false;
       table_bytes = 0;
+    }
+    if (is_sharded(generation)) {
+      next.back().is_sharded = true;
+      next.back().shadow.cover_nothing();
+      sharded_.places.set(epoch_of_home_.size());
+      sharded_.keys += generation.keys;
+      sharded_.fp_rate += (1 - sharded_.fp_rate) * generation.fp_rate;
     }
     table_bytes += generation.shape.bytes();
     next.back().allowance = Shadow::allowance(table_bytes, saturates_ && can_remove(kind_));
@@ -67,9 +76,25 @@ void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& j
   }
 }
 
+/// Counts, for the sharded epochs and the lifetime, the keys that no sharded table holds. A key of
+/// an earlier epoch is known only by its answer, so a replay, which has no `seen`, counts it again.
+void Observer::count_beyond_sharded(Hashes keys, const Homes& homes,
+                                    std::span<const uint8_t> seen) {
+  if (sharded_.keys == 0) return;
+  const bool goes_by_answers = !seen.empty() && !epochs_.back().is_sharded;
+  std::vector<Hash> beyond;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (goes_by_answers ? seen[i] == 0 : !sharded_.places[homes[i]]) beyond.push_back(keys[i]);
+  }
+  if (ever_) ever_->add(beyond);
+  for (Epoch& epoch : epochs_) {
+    if (epoch.is_sharded) epoch.since.add(beyond);
+  }
+}
+
 template <class Visit>
 void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
-  if (ever_) ever_->add(keys);
+  if (ever_ && sharded_.keys == 0) ever_->add(keys);
   const auto epoch_at = [&](size_t i) {
     return homes[i] == kNoHome ? kNoHome : epoch_of_home_[homes[i]];
   };
@@ -80,7 +105,7 @@ void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
     while (end < keys.size() && epoch_at(end) == index) ++end;
     if (index == kNoHome) continue;
     for (size_t older = 0; older <= index; ++older) {
-      epochs_[older].since.add(keys.subspan(start, end - start));
+      if (!epochs_[older].is_sharded) epochs_[older].since.add(keys.subspan(start, end - start));
     }
     Epoch& epoch = epochs_[index];
     for (size_t i = start; (i = epoch.shadow.next_covered(keys.first(end), i)) < end; ++i) {
@@ -91,6 +116,7 @@ void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
 }
 
 void Observer::add(Hashes keys, const Chain::Addition& addition, Judgement& judgement) {
+  count_beyond_sharded(keys, addition.homes, addition.seen);
   size_t stretch = 0;
   record(keys, addition.homes, [&](size_t i) {
     // Answers from before a drop cannot be judged by the shadows that are left.
@@ -102,6 +128,7 @@ void Observer::add(Hashes keys, const Chain::Addition& addition, Judgement& judg
 }
 
 void Observer::replay_add(Hashes keys, const Homes& homes) {
+  count_beyond_sharded(keys, homes, {});
   record(keys, homes, [](size_t /*index*/) {});
 }
 
@@ -128,8 +155,23 @@ void Observer::merge(const Observer& other) {
   epochs_.push_back(std::move(merged));
 }
 
+uint64_t Observer::keys_counted() const {
+  const uint64_t counted = epochs_.front().since.count();
+  if (sharded_.keys == 0) return counted;
+  // New keys that were false positives of the sharded tables were not counted.
+  const double beyond = static_cast<double>(counted) / std::max(0.01, 1 - sharded_.fp_rate);
+  uint64_t keys = sharded_.keys + static_cast<uint64_t>(std::min(std::round(beyond), 1e18));
+  for (const Epoch& epoch : epochs_) keys = std::max(keys, epoch.since.count());
+  return keys;
+}
+
+uint64_t Observer::keys_ever() const {
+  return ever_ && sharded_.keys == 0 ? ever_->count()
+                                     : std::max(ever_ ? ever_->count() : 0, keys_counted());
+}
+
 uint64_t Observer::keys_held(const Generations& list) const {
-  if (!can_remove(kind_)) return epochs_.front().since.count();
+  if (!can_remove(kind_)) return keys_counted();
   // A counter cannot forget, so the kinds that remove are counted from what they hold now.
   const Shadow& shadow = epochs_.front().shadow;
   const bool overloaded = saturates_ && combined_fp_rate(list) > 0.5;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <optional>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Judgement {
 
 /// Watches the keys that enter a filter, to tell how many there are and which answers were wrong.
 /// Each epoch has a shadow and a counter, which go when it does. Nothing here changes an answer.
+///
+/// It never saw the keys of a sharded table. While the list has one, no answer can be judged, and
+/// the keys held are that table's own count plus those that it did not already seem to hold.
 class Observer {
  public:
   /// Call after each change of the chain's list or of the settings.
@@ -36,7 +40,9 @@ class Observer {
 
   /// Distinct keys held by `list`, which is the one it follows.
   uint64_t keys_held(const Generations& list) const;
-  uint64_t keys_ever() const { return (ever_ ? *ever_ : epochs_.front().since).count(); }
+  uint64_t keys_ever() const;
+  /// For a filter that has held this many keys before any that will be seen here.
+  void start_lifetime_at(uint64_t keys) { ever_.emplace().add_unknown(keys); }
 
   uint64_t bytes() const;
   /// The most that an add of `keys` could take beyond that.
@@ -51,11 +57,20 @@ class Observer {
     Shadow shadow;
     DistinctCounter since;  // Every key added since the epoch began, in later epochs too.
     uint64_t allowance = 0;
+    bool is_sharded = false;  // Then `since` leaves out the keys that a sharded table holds.
+  };
+  /// The sharded tables of the list.
+  struct Sharded {
+    std::bitset<kNoHome + 1> places;
+    uint64_t keys = 0;
+    double fp_rate = 0;
   };
 
   const Shadow& narrowest() const;
   void judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
                  std::vector<Verdict>& verdicts) const;
+  uint64_t keys_counted() const;
+  void count_beyond_sharded(Hashes keys, const Homes& homes, std::span<const uint8_t> seen);
   /// Calls `before_shadowing` with the index of each key that is about to enter a shadow.
   template <class Visit>
   void record(Hashes keys, const Homes& homes, Visit before_shadowing);
@@ -63,6 +78,7 @@ class Observer {
   std::vector<Epoch> epochs_;
   std::vector<uint8_t> epoch_of_home_;
   std::optional<DistinctCounter> ever_;  // The first epoch's counter, once that epoch has gone.
+  Sharded sharded_;
   Kind kind_ = Kind::Bloom;
   bool saturates_ = false;
 };

@@ -185,6 +185,10 @@ bool Policy::reuses_room() const {
 
 uint64_t Policy::capacity(const Generations& list, uint64_t n) const {
   if (reuses_room() && !list.front().retired) return settings_.capacity;
+  // A sharded table was not sized for the keys that it holds, if they overfilled it.
+  if (settings_.when_full == WhenFull::Saturate && is_sharded(list.front()) &&
+      !list.front().retired)
+    return settings_.capacity;
   // A key that was added again is in two epochs. The margin keeps the noise of n out of the gauge.
   const uint64_t repeats = count_epochs(list) > 1 ? less(key_sum(list), n) : 0;
   const uint64_t allocated = allocated_capacity(list) - (repeats > n / 32 ? repeats : 0);
@@ -227,7 +231,7 @@ Generation Policy::sized(uint64_t id, uint64_t epoch, uint64_t capacity, double 
   }
   Generation generation{.id = id,
                         .epoch = epoch,
-                        .shape = shape_for(settings_.kind, capacity, share, !settings_.shared),
+                        .shape = shape_for(settings_.kind, capacity, share),
                         .capacity = capacity,
                         .fp_limit = settings_.when_full == WhenFull::Saturate ? 1 : share};
   generation.shape.salt = id;
@@ -254,7 +258,8 @@ void Policy::open_epoch(Generations& list, Succession next, uint64_t capacity, O
   drop_empty(list);
   drop_expired(list);
   const auto replaces_oldest = [&](const Generation& g) {
-    return g.epoch != list.front().epoch && !g.retired &&
+    // A sharded epoch may lack the latest keys of some shards, however many it has of others.
+    return g.epoch != list.front().epoch && !g.retired && !is_sharded(g) &&
            keys_in(list, g.epoch) >= settings_.capacity;
   };
   while (settings_.when_full == WhenFull::Rotate && older == Older::DropIfReplaced &&
@@ -476,6 +481,26 @@ Generations Policy::after_merge(Generations list) const {
     Generation& newest = list.back();
     newest.fp_limit = std::min(newest.fp_limit, newest.fp_rate + (settings_.fp_rate - spent) / 2);
   }
+  return list;
+}
+
+Generations Policy::after_sharded(Generations list) const {
+  if (list.empty()) return first();
+  const auto live =
+      std::find_if(list.begin(), list.end(), [](const Generation& g) { return !g.retired; });
+  Generations kept(live, list.end());
+  // These keys cannot be refused, so the next table is sized as if the settings allowed for them.
+  Settings lenient = settings_;
+  if (!has_budget(fp_sum(kept))) lenient.fp_rate += fp_sum(kept);
+  const Policy policy(lenient, now_, spare_bytes_);
+  if (kept.empty() || settings_.ages_out()) {
+    policy.open_epoch(list, succession(list), settings_.capacity, Older::Keep);
+    return list;
+  }
+  if (settings_.when_full == WhenFull::Reject)
+    lenient.capacity = std::max(lenient.capacity, key_sum(kept));
+  policy.resize(kept, succession(list).id, true);
+  list.push_back(kept.back());
   return list;
 }
 

@@ -40,6 +40,7 @@ using Generations = std::vector<Generation>;
 constexpr size_t kMostGenerationsOnRequest = 120;
 constexpr size_t kMostGenerations = 200;
 
+inline bool is_sharded(const Generation& g) { return g.shape.layout == Layout::Sharded; }
 bool lists(const Generations& list, uint64_t id);
 /// How far back every key is still held, given the oldest generation's `follows`. Empty for a
 /// filter without a window that has dropped nothing.
@@ -89,6 +90,8 @@ class Policy {
   Generations after_change(Generations list, const Settings& before) const;
   /// Fits the list of a merged chain to these settings, and keeps every key.
   Generations after_merge(Generations list) const;
+  /// Follows a list of sharded tables, which take no keys, with an ordinary one. It may be empty.
+  Generations after_sharded(Generations list) const;
 
  private:
   bool reuses_room() const;

@@ -24,6 +24,8 @@ class DistinctCounter {
 
   /// Reads only the low half of each hash.
   void add(Hashes hashes);
+  /// Counts keys whose hashes are not known.
+  void add_unknown(uint64_t keys) { estimate_ += static_cast<double>(keys); }
   /// Becomes the count of the union. Both must have one precision.
   void merge(const DistinctCounter& other);
 

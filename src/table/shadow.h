@@ -41,6 +41,8 @@ class Shadow {
   void add(Hash key, uint64_t allowance) { add_word(word(key), 1, allowance); }
   /// Takes back one add, or all of them.
   void remove(Hash key, bool all);
+  /// For when keys were added that it never saw, so that it can prove nothing.
+  void cover_nothing() { narrow_to(0); }
   void merge(const Shadow& other, uint64_t allowance);
 
   /// The distinct keys held in the whole space, scaled up from the slice.

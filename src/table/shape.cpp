@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "table/flat_table.h"
+#include "table/sharded_table.h"
 
 namespace bloomgauge {
 namespace {
@@ -20,6 +21,8 @@ bool is_possible(const Shape& shape) {
              shape.cells % (kBucketSlots * shape.segments()) == 0;
     case Layout::Exact:
       return shape.k == 1;
+    case Layout::Sharded:
+      return shape.bytes() > ShardDirectory::bytes_for(shape.k);
   }
   return false;
 }

@@ -15,7 +15,7 @@ constexpr bool can_remove(Kind kind) { return kind != Kind::Bloom; }
 constexpr bool is_multiset(Kind kind) { return kind == Kind::Counting || kind == Kind::Cuckoo; }
 
 /// How a table places keys. docs/format.md defines each one.
-enum class Layout : uint8_t { Classic, Blocked, Counting, Cuckoo, Exact };
+enum class Layout : uint8_t { Classic, Blocked, Counting, Cuckoo, Exact, Sharded };
 
 constexpr uint64_t kBlockBits = 512;
 constexpr uint32_t kBlockWords = 8;
@@ -28,7 +28,7 @@ constexpr uint32_t kWidestFingerprint = 57;  // What one unaligned 64-bit load a
 struct Shape {
   Layout layout = Layout::Classic;
   uint64_t cells = 1;  ///< Bits, counters or slots.
-  uint32_t k = 1;      ///< Probes a key; for Cuckoo, the bits in a fingerprint.
+  uint32_t k = 1;      ///< Probes a key; for Cuckoo, fingerprint bits; for Sharded, parts.
   uint64_t salt = 0;   ///< Makes the errors of a filter's generations independent.
 
   bool operator==(const Shape&) const = default;

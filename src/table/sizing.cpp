@@ -90,6 +90,8 @@ bool holds(const Shape& shape, uint64_t keys, double fp_rate) {
     case Layout::Cuckoo:
     case Layout::Exact:
       return keys <= shape.cells && expected_fp_rate(shape, count) <= fp_rate;
+    case Layout::Sharded:  // It takes no keys.
+      return false;
     default: {
       const double load = draws * shape.k / cells;
       const double empty = std::exp(-load);
@@ -100,12 +102,12 @@ bool holds(const Shape& shape, uint64_t keys, double fp_rate) {
   }
 }
 
-Shape shape_for(Kind kind, uint64_t keys, double fp_rate, bool may_block) {
+Shape shape_for(Kind kind, uint64_t keys, double fp_rate) {
   if (kind == Kind::Exact) return {Layout::Exact, keys, 1};
   if (kind == Kind::Cuckoo) return cuckoo_shape(keys, fp_rate);
   const Shape scattered =
       smallest({scattered_layout(kind), 0, clamp_probes(-std::log2(fp_rate))}, 1, keys, fp_rate);
-  if (!may_block || kind == Kind::Counting || keys < kFewestKeysForBlocks) return scattered;
+  if (kind == Kind::Counting || keys < kFewestKeysForBlocks) return scattered;
   const auto most_blocks =
       static_cast<uint64_t>(static_cast<double>(scattered.cells) * kMostBlockOverhead / kBlockBits);
   const Shape blocked{Layout::Blocked, most_blocks * kBlockBits, kBlockWords};

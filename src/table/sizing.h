@@ -19,7 +19,7 @@ bool holds(const Shape& shape, uint64_t keys, double fp_rate);
 
 /// The smallest shape that `holds`. A large Bloom filter is blocked, one cache line a key, unless
 /// that costs over a quarter more memory, as it does outside about 1e-4 to 0.1.
-Shape shape_for(Kind kind, uint64_t keys, double fp_rate, bool may_block = true);
+Shape shape_for(Kind kind, uint64_t keys, double fp_rate);
 
 /// m = ceil(-n ln p / ln^2 2) and k = round(m/n ln 2), for Bloom and Counting. It has no margin:
 /// about half of all key sets put it over `fp_rate` at capacity.

@@ -7,6 +7,7 @@
 #include "table/cuckoo_table.h"
 #include "table/exact_table.h"
 #include "table/scattered_table.h"
+#include "table/sharded_table.h"
 
 namespace bloomgauge {
 
@@ -21,6 +22,8 @@ std::unique_ptr<Table> Table::make(const Shape& shape, Pages spare) {
       return std::make_unique<CuckooTable>(shape, std::move(pages));
     case Layout::Exact:
       return std::make_unique<ExactTable>(shape, std::move(pages));
+    case Layout::Sharded:
+      return std::make_unique<ShardedTable>(shape, std::move(pages));
     default:
       return std::make_unique<ClassicTable>(shape, std::move(pages));
   }
