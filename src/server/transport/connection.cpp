@@ -94,10 +94,15 @@ Connection::Need Connection::advance(Millis now) {
   try {
     return proceed();
   } catch (const std::exception& error) {
-    log::warning("connection_dropped", {{"reason", error.what()}});
-    over_ = true;
+    drop(error);
     return Need::Closing;
   }
+}
+
+/// For a failure of our own, such as a lack of memory, which must end no more than this connection.
+void Connection::drop(const std::exception& error) {
+  log::warning("connection_dropped", {{"reason", error.what()}});
+  over_ = true;
 }
 
 Connection::Need Connection::proceed() {
@@ -237,15 +242,19 @@ void Connection::refuse(const Error& error) {
   refuse(has_handler ? exchange_->handler->refuse(error) : context_.service.refuse(error));
 }
 
-void Connection::time_out() {
+void Connection::time_out() try {
   if (idle_ || discarding_ || !output_.empty()) return;
   refuse(too_slow());
   send();
+} catch (const std::exception& error) {
+  drop(error);
 }
 
-void Connection::read_ahead(Millis now) {
+void Connection::read_ahead(Millis now) try {
   now_ = now;
   if (idle_ && read_size_ == kShortestRead) receive();
+} catch (const std::exception& error) {
+  drop(error);
 }
 
 /// Reads from the socket once, and returns the number of bytes.

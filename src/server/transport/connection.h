@@ -48,6 +48,8 @@ class Connection final : private ClientStream {
   Need advance(Millis now);
 
   bool is_overdue(Millis now) const { return now > deadline_; }
+  /// Gives the client back the time for which the server kept it waiting.
+  void excuse(Millis delay) { deadline_ += delay; }
   /// Tells a client that stalled in mid-request why it is about to be dropped.
   void time_out();
 
@@ -58,6 +60,7 @@ class Connection final : private ClientStream {
   struct Exchange;
 
   Need proceed();
+  void drop(const std::exception& error);
   bool has_work() const;
   bool answer_requests();
   bool begin_request();

@@ -106,8 +106,8 @@ void EventLoop::poll() {
     if (client == nullptr) {
       has_mail = true;
     } else if (client->is_away) {
-      poll_for(*client,
-               0);  // Few clients stir while they are away, so this is put off until one does.
+      // Few clients send while they are away, so one leaves the poll only once it does.
+      poll_for(*client, 0);
     } else {
       client->connection->note_readable();
       // Short requests are read in a row, answered in a row and sent in a row. That wakes their
@@ -173,7 +173,9 @@ bool EventLoop::advance(Client& client) {
   }
   const Need need = connection.advance(now);
   if (!progress_.compare_exchange_strong(entered, entered + 1)) {
-    if (need != Need::Response) resume(client);
+    if (need == Need::Response) return false;
+    connection.excuse(steady_now() - now);
+    resume(client);
     return false;
   }
 

@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "base/log.h"
 #include "server/transport/response.h"
 
 namespace bloomgauge {
@@ -71,7 +72,7 @@ void Server::turn_away(const Descriptor& socket) {
   send(socket.get(), reply.data(), reply.size(), 0);
 }
 
-void Server::accept_from(const Listener& listener) {
+void Server::accept_from(const Listener& listener) try {
   constexpr int kTurn = 256;
   for (int i = 0; i < kTurn; ++i) {
     Descriptor socket(
@@ -89,11 +90,14 @@ void Server::accept_from(const Listener& listener) {
     }
     const Connection::Context context{service_, request_memory_, listener,
                                       is_past_limit ? options_.most_connections : 0, winding_down_};
+    auto connection = std::make_unique<Connection>(
+        Channel(std::move(socket), uses_tls ? &*options_.tls : nullptr), context, steady_now());
     ++open_connections_;
     if (is_past_limit) ++past_limit_;
-    loops_[next_loop_++ % loops_.size()]->adopt(std::make_unique<Connection>(
-        Channel(std::move(socket), uses_tls ? &*options_.tls : nullptr), context, steady_now()));
+    loops_[next_loop_++ % loops_.size()]->adopt(std::move(connection));
   }
+} catch (const std::exception& error) {
+  log::warning("connection_dropped", {{"reason", error.what()}});
 }
 
 }  // namespace bloomgauge
