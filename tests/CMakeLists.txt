@@ -10,5 +10,11 @@ set_source_files_properties(storage/samples_test.cpp PROPERTIES
 target_link_libraries(bloomgauge_tests PRIVATE bloomgauge_cli GTest::gtest_main)
 gtest_discover_tests(bloomgauge_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+# The end-to-end tests load this into the server. It is built plainly, with no sanitizer.
+add_library(stall_disk MODULE e2e/stall_disk.cpp)
+set_target_properties(stall_disk PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS ""
+                      CXX_COMPILER_LAUNCHER "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(bloomgauge_tests stall_disk)
+
 # Only the asan preset can link these. They are listed in the others for clang-tidy.
 add_subdirectory(fuzz EXCLUDE_FROM_ALL)

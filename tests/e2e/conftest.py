@@ -4,6 +4,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Server  # noqa: E402
 from redis_servers import Redis  # noqa: E402
+from stalls import Disk  # noqa: E402
 
 
 @pytest.fixture
@@ -23,6 +24,11 @@ def start(tmp_path):
     finally:
         for server in servers:
             server.process.kill()
+
+
+@pytest.fixture
+def disk(tmp_path):
+    return Disk(tmp_path / "stalls")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Runs the real binary on a real socket, and talks to it as a client would."""
 
 import atexit
+import glob
 import http.client
 import json
 import os
@@ -11,6 +12,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -146,7 +148,19 @@ class Server:
 
     @property
     def log(self):
+        """With every line that the server has queued so far."""
+        # Two looks, since the thread also sleeps for an instant when it meets the queue's lock.
+        wait_until(lambda: self._log_is_idle() and self._log_is_idle(), "the log", pause=0.001)
         return (self.folder / "log").read_text()
+
+    def _log_is_idle(self):
+        """Whether the thread that writes the log sleeps. Only it blocks every signal."""
+        for path in glob.glob(f"/proc/{self.process.pid}/task/*/status"):
+            with suppress(OSError):  # The thread has ended.
+                fields = dict(re.findall(r"^(\w+):\s*(\S*)", Path(path).read_text(), re.MULTILINE))
+                if int(fields["SigBlk"], 16) >> (signal.SIGHUP - 1) & 1 and fields["State"] in "RD":
+                    return False
+        return True
 
     def events(self, name):
         lines = [line for line in self.log.split("\n")[:-1] if line.startswith("{")]

@@ -10,12 +10,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from harness import ROOT, numbered, require_program, run_cli
+from harness import numbered, require_program, run_cli
 from wire import MIB, Wire, ask, head, message
 
 WRITE_TOKEN = "write-3f9a1c77d2"
 READ_TOKEN = "read-81be02aa64"
-ROUTES = re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', (ROOT / "src/http/routes.cpp").read_text())
 QUERIES = {
     "/v1/history": "?name=filters",
     "/v1/filters/{name}/keys": "?key=k",
@@ -44,8 +43,13 @@ def guarded(start, token_flags):
     return server
 
 
-def data_routes():
-    routes = [route for route in ROUTES if route[1].startswith("/v1/")]
+def all_routes(server):
+    paths = server.get("/openapi.json").ok().json["paths"]
+    return [(verb.upper(), path) for path in paths for verb in paths[path] if verb != "parameters"]
+
+
+def data_routes(server):
+    routes = [route for route in all_routes(server) if route[1].startswith("/v1/")]
     assert len(routes) > 30
     return [
         (method, path.format(name=path.split("/")[2], key="k") + QUERIES.get(path, ""))
@@ -55,7 +59,7 @@ def data_routes():
 
 def test_every_route_to_data_needs_the_token(guarded):
     wrong = ["", "Bearer", f"Basic {WRITE_TOKEN}", WRITE_TOKEN, f"Bearer {WRITE_TOKEN[:-1]}"]
-    for method, path in [*data_routes(), ("GET", "/metrics")]:
+    for method, path in [*data_routes(guarded), ("GET", "/metrics")]:
         for given in [*wrong, f"Bearer {WRITE_TOKEN}x", f"Bearer {WRITE_TOKEN.upper()}"]:
             reply = guarded.request(method, path, headers={"Authorization": given}).refused(401)
             assert reply.headers["WWW-Authenticate"] == "Bearer"
@@ -70,7 +74,7 @@ def test_a_body_is_not_read_without_the_token(guarded):
 
 
 def test_the_read_only_token_reads_and_cannot_write(guarded):
-    for method, path in data_routes():
+    for method, path in data_routes(guarded):
         reply = guarded.request(method, path, headers=bearer(READ_TOKEN))
         if method == "GET" or path.endswith(("/check", "/get")):
             reply.ok()
@@ -128,7 +132,7 @@ def test_a_network_address_needs_a_token_or_no_auth(address):
 def test_the_metrics_listener_needs_no_token_and_serves_nothing_else(guarded):
     port = int(guarded.addresses[-1].rsplit(":")[-1])
     with Wire(socket.create_connection(("127.0.0.1", port))) as wire:
-        for method, pattern in ROUTES:
+        for method, pattern in all_routes(guarded):
             path = pattern.format(name="filters", key="k")
             if path in ("/metrics", "/healthz", "/readyz"):
                 wire.send(head(method, path)).reply().ok()

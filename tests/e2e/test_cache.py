@@ -1,9 +1,11 @@
 import base64
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import key_path, wait_until
+from wire import MIB, ask, chunk, head, message
 
 # command, reply, fill afterwards
 TRACE = [
@@ -188,3 +190,45 @@ def test_gets_and_puts_go_on_while_it_rebuilds_and_grows(server):
     assert {"it was asked to", "its filter was nearly full"} == {
         e["reason"] for e in server.events("cache_rebuilt")
     }
+
+
+def test_a_conditional_put_stores_only_if_its_condition_holds(server):
+    cache = server.cache("c", capacity=10)
+
+    def put(value, header, tag="*"):
+        return server.put(f"{cache.path}/keys/k", value, headers={header: tag})
+
+    put("absent", "If-Match").refused(412, "If-Match")
+    assert cache.commands("GET k") == ["BLOOM_MISS"]
+    put("first", "If-None-Match").ok()
+    put("second", "If-None-Match").refused(412, "If-None-Match")
+    put("tagged", "If-Match", '"a"').refused(412, "ETag")
+    assert cache.commands("GET k") == ["HIT first"]
+    put("third", "If-Match").ok()
+    assert cache.commands("GET k", "INVALIDATE k") == ["HIT third", "OK"]
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(pool.map(lambda i: put(str(i), "If-None-Match").status, range(32)))
+    assert sorted(statuses) == [200] + [412] * 31
+    assert cache.commands("GET k") == [f"HIT {statuses.index(200)}"]
+
+
+@pytest.mark.parametrize("way", ["path", "query", "chunked", "gzip", "batch", "commands"])
+@pytest.mark.parametrize("size, settings", [(16 * MIB + 1, {}), (20_000, {"max_bytes": 10_000})])
+def test_a_put_refused_as_too_large_says_that_the_old_value_stays(server, way, size, settings):
+    cache = server.cache("c", capacity=10, **settings)
+    cache.commands("PUT_CACHE k old")
+    value, path = b"v" * size, f"{cache.path}/keys/k"
+    batch = b'{"entries":[{"key":"k","value":"%s"}]}' % value
+    requests = {
+        "path": message("PUT", path, value),
+        "query": message("PUT", f"{cache.path}/keys?key=k", value),
+        "chunked": head("PUT", path, "Transfer-Encoding: chunked") + chunk(value) + chunk(b""),
+        "gzip": message("PUT", path, gzip.compress(value, 1), "Content-Encoding: gzip"),
+        "batch": message("POST", f"{cache.path}/put", batch, "Content-Type: application/json"),
+    }
+    if way == "commands":
+        [line] = cache.commands(f"PUT_CACHE k {value.decode()}")
+        assert line.startswith("ERR") and "the old value stays" in line
+    else:
+        ask(server, requests[way]).refused(413, "the old value stays")
+    assert cache.commands("GET k") == ["HIT old"]

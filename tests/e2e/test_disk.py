@@ -100,7 +100,6 @@ def test_a_file_that_cannot_be_written_is_not_called_full(unwritable):
     assert f.add("a") == [False]
 
 
-@pytest.mark.xfail(strict=True, reason="the engine notes only refusals for lack of room")
 def test_a_filter_whose_file_cannot_be_written_is_critical(unwritable):
     unwritable.post("add", "a\n").refused(503)
     status = unwritable.status()
