@@ -1,5 +1,6 @@
 #include "base/channel.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -29,6 +30,29 @@ std::optional<size_t> socket_outcome(ssize_t result) {
 }
 
 int clamp_to_int(size_t size) { return static_cast<int>(std::min<size_t>(size, 1U << 30)); }
+
+bool is_ip_address(const std::string& host) {
+  in6_addr address{};
+  return inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &address) == 1;
+}
+
+/// Accepts a certificate for any of the session's hosts. Given both a name and an address,
+/// OpenSSL's own check would demand both.
+int verify_host(int is_trusted, X509_STORE_CTX* store) {
+  if (is_trusted == 0 || X509_STORE_CTX_get_error_depth(store) != 0) return is_trusted;
+  const auto* session =
+      static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+  X509* certificate = X509_STORE_CTX_get_current_cert(store);
+  for (const auto& host : *static_cast<std::vector<std::string>*>(SSL_get_app_data(session))) {
+    const int result = is_ip_address(host)
+                           ? X509_check_ip_asc(certificate, host.c_str(), 0)
+                           : X509_check_host(certificate, host.data(), host.size(), 0, nullptr);
+    if (result == 1) return 1;
+  }
+  X509_STORE_CTX_set_error(store, X509_V_ERR_HOSTNAME_MISMATCH);
+  return 0;
+}
 
 }  // namespace
 
@@ -71,14 +95,15 @@ Channel::Channel(Descriptor socket, const TlsContext* tls) : socket_(std::move(s
   SSL_set_accept_state(session_.get());
 }
 
-Channel::Channel(Descriptor socket, const TlsContext* tls, const std::string& host)
+Channel::Channel(Descriptor socket, const TlsContext* tls, std::vector<std::string> hosts)
     : Channel(std::move(socket), tls) {
   if (tls == nullptr) return;
   SSL_set_connect_state(session_.get());
-  const bool is_address =
-      X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session_.get()), host.c_str()) == 1;
-  if (!is_address && (SSL_set1_host(session_.get(), host.c_str()) != 1 ||
-                      SSL_set_tlsext_host_name(session_.get(), host.c_str()) != 1)) {
+  hosts_ = std::make_unique<std::vector<std::string>>(std::move(hosts));
+  if (SSL_set_app_data(session_.get(), hosts_.get()) != 1) throw std::bad_alloc();
+  SSL_set_verify(session_.get(), SSL_VERIFY_PEER, verify_host);
+  const auto name = std::find_if_not(hosts_->begin(), hosts_->end(), is_ip_address);
+  if (name != hosts_->end() && SSL_set_tlsext_host_name(session_.get(), name->c_str()) != 1) {
     throw Error(Fault::Unavailable, "TLS cannot verify that host name");
   }
 }

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 
@@ -32,8 +33,9 @@ class Channel {
  public:
   /// The server's side of a connection. `tls` may be null.
   Channel(Descriptor socket, const TlsContext* tls);
-  /// The client's side. With TLS, the server's certificate must be for `host`.
-  Channel(Descriptor socket, const TlsContext* tls, const std::string& host);
+  /// The client's side. With TLS, the server's certificate must be for one of `hosts`, which
+  /// are names or IP addresses. The first name among them is sent to the server.
+  Channel(Descriptor socket, const TlsContext* tls, std::vector<std::string> hosts);
 
   // Each returns the bytes moved, 0 if it would have to wait, or nothing if the connection is over.
   std::optional<size_t> read(std::span<char> buffer);
@@ -57,6 +59,7 @@ class Channel {
   std::optional<size_t> tls_outcome(int result) const;
 
   Descriptor socket_;
+  std::unique_ptr<std::vector<std::string>> hosts_;  ///< The session points to it.
   std::unique_ptr<ssl_st, FreeSession> session_;
 };
 

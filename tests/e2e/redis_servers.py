@@ -144,10 +144,13 @@ class Sentinel:
                      "ping-period", 100, "ask-period", 100, "tilt-period", 100)
             sentinel("SENTINEL", "MONITOR", self.NAME, "127.0.0.1", first.port, sentinels // 2 + 1)
             sentinel("SENTINEL", "SET", self.NAME, "down-after-milliseconds", 1000,
-                     "failover-timeout", 2000, *login)
+                     "failover-timeout", 3000, *login)
         wait_until(lambda: all(len(sentinel("SENTINEL", "SENTINELS", self.NAME)) == sentinels - 1
                                and len(sentinel("SENTINEL", "REPLICAS", self.NAME)) == replicas
                                for sentinel in self.sentinels), "the Sentinels to meet", pause=0.05)
+        for sentinel in self.sentinels:
+            # After four of these periods, one that has not heard of a promotion would undo it.
+            sentinel("SENTINEL", "DEBUG", "publish-period", 700)
 
     def _live_sentinels(self):
         return [sentinel for sentinel in self.sentinels if sentinel.is_alive()]

@@ -1,44 +1,57 @@
 #pragma once
 
-#include <map>
-#include <mutex>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <set>
+#include <span>
+#include <string>
+#include <vector>
 
-#include "redis/client/connection.h"
+#include "base/clock.h"
+#include "redis/client/command.h"
+#include "redis/client/url.h"
 
 namespace bloomgauge::redis {
 
-struct Command {
-  Words words;
-  uint16_t slot = 0;
-  /// Whether it may be sent again when it is not known to have run.
-  bool repeatable = false;
-  const Script* script = nullptr;
+class IoThread;
+class Router;
 
-  /// For a command whose second word is its key.
-  static Command reading(Words words);
-  static Command writing(Words words);
-  /// The keys must share a slot.
-  static Command calling(const Script& script, const Words& keys, Words arguments);
-};
-
-/// A single server or a cluster, whichever the URL leads to. Thread-safe. A call that gets no
-/// answer throws an Unavailable Error that names the address, and never the password.
+/// A single server, a master behind Sentinel or a cluster, whichever the URL leads to. Thread-safe.
+/// All traffic runs on one I/O thread, which starts on first use.
+///
+/// The commands of one call that share a slot run in order, in one write. There is no order between
+/// slots, or between calls. Redirects and failovers are followed within the timeout, but a command
+/// that may have run is sent again only if it is repeatable. If the order could be kept only by
+/// repeating one that is not, the call fails. A failure is an Unavailable Error that names the
+/// address, and never the password.
 class Client {
  public:
   struct Options {
     std::string ca_file;  ///< Empty for the system's authorities.
     Millis timeout = 5 * kSecond;
+    bool allows_replica = false;  ///< Whether a single server may be one.
   };
+  using Outcome = redis::Outcome;
 
-  /// Connects only when it is first used.
   Client(Url url, const Options& options);
+  /// Fails the sends that are under way, and waits for their `done`. Not for the I/O thread.
+  ~Client();
 
   const std::string& source() const { return source_; }
   Millis timeout() const { return timeout_; }
 
-  /// Pipelines each command to the master of its slot, following redirects. If it throws, any of
-  /// them may have run.
+  /// Never blocks. `done` runs on the I/O thread, exactly once, and must not block. With
+  /// `expected_server`, no command goes to a server that has another id.
+  void send(std::vector<Command> commands, std::function<void(Outcome)> done,
+            std::optional<uint64_t> expected_server = {});
+  /// Runs `task` on the I/O thread. It must not block.
+  void post(std::function<void()> task);
+
+  // The calls below wait, so they are not for the I/O thread. They have connections of their own,
+  // so that a big transfer does not delay `send`.
+
+  /// Throws on failure, when any of the commands may have run.
   std::vector<Reply> try_run(std::span<const Command> commands);
   /// The same, but an error reply throws too.
   std::vector<Reply> run(std::span<const Command> commands);
@@ -53,32 +66,10 @@ class Client {
   Reply ask(const Endpoint& node, const Words& command);
 
  private:
-  struct Topology {
-    Endpoint speaker;  ///< The node that described it.
-    bool is_cluster = false;
-    std::map<uint16_t, Endpoint> masters;  ///< By the first slot of each range.
-    std::set<Endpoint> nodes;
-
-    const Endpoint& master_of(uint16_t slot) const;
-  };
-  struct Errand;
-
-  std::shared_ptr<const Topology> topology();
-  std::shared_ptr<const Topology> discover(const Endpoint* first, const Endpoint* failed = nullptr);
-  Topology read_topology(const Endpoint& node);
-  void deliver(std::span<Errand> errands, const Topology& topology);
-
-  std::unique_ptr<Connection> borrow(const Endpoint& node);
-  void give_back(const Endpoint& node, std::unique_ptr<Connection> connection);
-
-  const Url url_;
   const std::string source_;
   const Millis timeout_;
-  std::optional<TlsContext> tls_;
-
-  std::mutex mutex_;
-  std::shared_ptr<const Topology> topology_;
-  std::map<Endpoint, std::vector<std::unique_ptr<Connection>>> idle_;
+  std::unique_ptr<IoThread> io_;
+  std::unique_ptr<Router> router_;
 };
 
 }  // namespace bloomgauge::redis

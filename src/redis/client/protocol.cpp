@@ -4,11 +4,14 @@
 #include <hiredis/hiredis.h>
 #include <openssl/sha.h>
 
+#include <algorithm>
 #include <array>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
-#include "base/finally.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace bloomgauge::redis {
 namespace {
@@ -17,44 +20,75 @@ void expect(bool sound) {
   if (!sound) throw Error(Fault::Unavailable, "the server's reply is not what Redis would send");
 }
 
-Reply copy_of(const redisReply& from, int depth_left) {
-  expect(depth_left > 0);
-  switch (from.type) {
-    case REDIS_REPLY_NIL:
-      return {};
-    case REDIS_REPLY_INTEGER:
-      return {.kind = Reply::Kind::Integer, .integer = from.integer};
-    case REDIS_REPLY_ERROR:
-      return {.kind = Reply::Kind::Error, .text = {from.str, from.len}};
-    case REDIS_REPLY_ARRAY: {
-      Reply array{.kind = Reply::Kind::Array};
-      array.items.reserve(from.elements);
-      for (size_t i = 0; i < from.elements; ++i) {
-        array.items.push_back(copy_of(*from.element[i], depth_left - 1));
-      }
-      return array;
+/// Adds the reply that hiredis has just read to its array, and lets `fill` complete it. An array
+/// grows only once its last item is whole, so the pointers that hiredis holds stay valid. Null
+/// tells hiredis to give up.
+template <class Fill>
+void* build(const redisReadTask* task, Reply::Kind kind, Fill fill) noexcept try {
+  constexpr int kDeepest = 8;
+  int depth = 0;
+  for (const redisReadTask* level = task; level != nullptr; level = level->parent) ++depth;
+  if (depth > kDeepest) return nullptr;
+  Reply& reply = task->parent == nullptr
+                     ? *static_cast<Reply*>(task->privdata)
+                     : static_cast<Reply*>(task->parent->obj)->items.emplace_back();
+  reply.kind = kind;
+  fill(reply);
+  return &reply;
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+/// Makes hiredis build a Reply directly, which saves a copy of every string.
+redisReplyObjectFunctions reply_builders() {
+  using Kind = Reply::Kind;
+  redisReplyObjectFunctions builders{};
+  builders.createString = [](const redisReadTask* task, char* bytes, size_t size) -> void* {
+    if (task->type != REDIS_REPLY_STRING && task->type != REDIS_REPLY_STATUS &&
+        task->type != REDIS_REPLY_ERROR) {
+      return nullptr;
     }
-    default:
-      expect(from.type == REDIS_REPLY_STRING || from.type == REDIS_REPLY_STATUS);
-      return {.kind = Reply::Kind::Text, .text = {from.str, from.len}};
-  }
+    return build(task, task->type == REDIS_REPLY_ERROR ? Kind::Error : Kind::Text,
+                 [&](Reply& reply) { reply.text.assign(bytes, size); });
+  };
+  // The type of `count` depends on the version of hiredis.
+  builders.createArray = [](const redisReadTask* task, auto count) -> void* {
+    constexpr size_t kMostReserved = 4096;  // The count is only the server's claim.
+    return build(task, Kind::Array, [&](Reply& reply) {
+      reply.items.reserve(std::min(static_cast<size_t>(count), kMostReserved));
+    });
+  };
+  builders.createInteger = [](const redisReadTask* task, long long value) {
+    return build(task, Kind::Integer, [&](Reply& reply) { reply.integer = value; });
+  };
+  builders.createNil = [](const redisReadTask* task) {
+    return build(task, Kind::Nil, [](Reply&) {});
+  };
+  return builders;
+}
+
+void append_length(std::string& out, char type, size_t length) {
+  const fmt::format_int digits(length);
+  out.append(1, type).append(digits.data(), digits.size()).append("\r\n");
+}
+
+void append_word(std::string& out, std::string_view word) {
+  append_length(out, '$', word.size());
+  out.append(word).append("\r\n");
 }
 
 }  // namespace
 
 void append_command(std::string& out, const Words& words) {
-  std::vector<const char*> starts;
-  std::vector<size_t> sizes;
-  for (const std::string& word : words) {
-    starts.push_back(word.data());
-    sizes.push_back(word.size());
-  }
-  char* bytes = nullptr;
-  const auto size =
-      redisFormatCommandArgv(&bytes, static_cast<int>(words.size()), starts.data(), sizes.data());
-  if (size < 0) throw std::bad_alloc();
-  const Finally freeing([bytes] { redisFreeCommand(bytes); });
-  out.append(bytes, static_cast<size_t>(size));
+  append_length(out, '*', words.size());
+  for (const std::string& word : words) append_word(out, word);
+}
+
+void append_as_eval(std::string& out, const Words& words, std::string_view lua) {
+  append_length(out, '*', words.size());
+  append_word(out, "EVAL");
+  append_word(out, lua);
+  for (const std::string& word : std::span(words).subspan(2)) append_word(out, word);
 }
 
 const Reply& Reply::at(size_t index) const {
@@ -76,8 +110,20 @@ const Reply* Reply::field(std::string_view name) const {
   return nullptr;
 }
 
-ReplyReader::ReplyReader() : reader_(redisReaderCreate(), redisReaderFree) {
+std::string_view info_field(std::string_view info, std::string_view name) {
+  while (!info.empty()) {
+    std::string_view line = take_line(info);
+    if (take_until(line, ':') == name) return line;
+  }
+  return {};
+}
+
+ReplyReader::ReplyReader() : reader_(nullptr, redisReaderFree) {
+  static redisReplyObjectFunctions builders = reply_builders();
+  reader_.reset(redisReaderCreateWithFunctions(&builders));
   if (!reader_) throw std::bad_alloc();
+  reader_->privdata = &reply_;
+  reader_->maxbuf = kMiB;  // By default it frees its buffer after each reply past 16 KiB.
 }
 
 void ReplyReader::feed(std::string_view bytes) {
@@ -85,12 +131,10 @@ void ReplyReader::feed(std::string_view bytes) {
 }
 
 std::optional<Reply> ReplyReader::next() {
-  constexpr int kDeepest = 8;
-  void* reply = nullptr;
-  expect(redisReaderGetReply(reader_.get(), &reply) == REDIS_OK);
-  if (reply == nullptr) return std::nullopt;
-  const Finally freeing([reply] { freeReplyObject(reply); });
-  return copy_of(*static_cast<redisReply*>(reply), kDeepest);
+  void* whole = nullptr;
+  expect(redisReaderGetReply(reader_.get(), &whole) == REDIS_OK);
+  if (whole == nullptr) return std::nullopt;
+  return std::exchange(reply_, {});
 }
 
 Script::Script(std::string lua) : text(std::move(lua)) {

@@ -15,6 +15,8 @@ using Words = std::vector<std::string>;
 
 /// Appends one command as it goes over the wire.
 void append_command(std::string& out, const Words& words);
+/// Appends an EVALSHA as the EVAL of `lua`, for a server that may not have the script.
+void append_as_eval(std::string& out, const Words& words, std::string_view lua);
 
 struct Reply {
   enum class Kind : uint8_t { Nil, Integer, Text, Array, Error };
@@ -37,16 +39,22 @@ struct Reply {
   const Reply* field(std::string_view name) const;
 };
 
+/// The value of one line in the text of INFO, or empty.
+std::string_view info_field(std::string_view info, std::string_view name);
+
 /// Turns a server's bytes into replies.
 class ReplyReader {
  public:
   ReplyReader();
+  ReplyReader(const ReplyReader&) = delete;
+  ReplyReader& operator=(const ReplyReader&) = delete;
 
   void feed(std::string_view bytes);
   /// The next whole reply, if there is one. Throws on bytes that are not the protocol.
   std::optional<Reply> next();
 
  private:
+  Reply reply_;  ///< The one that hiredis is building.
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
 };
 

@@ -17,12 +17,16 @@ Url Url::parse(std::string_view text, std::string_view flag) {
   const auto require = [flag](bool sound, std::string_view fault) {
     if (sound) return;
     throw Error(Fault::Invalid,
-                "{} has {}; give redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// "
+                "{} has {}; give redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or "
+                "redis+sentinel://[[USER]:PASSWORD@]HOST[:PORT]/MASTER, with rediss "
                 "for TLS, and write a comma or % in a password as %2C or %25",
                 flag, fault);
   };
-  Url url{.tls = text.starts_with("rediss://")};
-  require(url.tls || text.starts_with("redis://"), "another scheme, or none");
+  Url url{.tls = text.starts_with("rediss")};
+  const std::string scheme = url.tls ? "rediss" : "redis";
+  const bool uses_sentinel = text.starts_with(scheme + "+sentinel://");
+  require(uses_sentinel || text.starts_with(scheme + "://"), "another scheme, or none");
+  if (uses_sentinel) url.endpoint.port = 26379;
   text.remove_prefix(text.find("//") + 2);
 
   if (const size_t at = text.rfind('@'); at != std::string_view::npos) {
@@ -52,6 +56,13 @@ Url Url::parse(std::string_view text, std::string_view flag) {
   require(!host.empty() && std::all_of(host.begin(), host.end(), allowed), "no valid host");
   if (!address.empty()) url.endpoint.port = parse_number<uint16_t>(address).value_or(0);
   require(url.endpoint.port != 0, "a port that is not from 1 to 65535");
+  if (uses_sentinel) {
+    const auto is_plain = [](unsigned char c) { return std::isgraph(c) != 0 && c != '/'; };
+    require(!text.empty() && std::all_of(text.begin(), text.end(), is_plain),
+            "a path that is not the name of a master");
+    url.master_name = text;
+    return url;
+  }
   const auto database = parse_number<uint32_t>(text);
   require(database || text.empty(), "a path that is not a database number");
   url.database = database.value_or(0);
@@ -59,6 +70,7 @@ Url Url::parse(std::string_view text, std::string_view flag) {
 }
 
 std::string Url::source() const {
+  if (uses_sentinel()) return fmt::format("{}/{}", endpoint.text(), master_name);
   return database == 0 ? endpoint.text() : fmt::format("{}/{}", endpoint.text(), database);
 }
 

@@ -1,6 +1,8 @@
 #include "redis/watch/watcher.h"
 
 #include <algorithm>
+#include <array>
+#include <thread>
 
 #include "redis/watch/filter_info.h"
 
@@ -27,10 +29,15 @@ Command probe(std::string command, const std::string& key, size_t count) {
   return Command::reading(std::move(words));
 }
 
+Client::Options allowing_replica(Client::Options options) {
+  options.allows_replica = true;
+  return options;
+}
+
 }  // namespace
 
 Watcher::Watcher(Url url, const Client::Options& client, Options options)
-    : client_(std::move(url), client),
+    : client_(std::move(url), allowing_replica(client)),
       options_(std::move(options)),
       link_(client_.source(), "watch"),
       poller_(options_.interval, [this] { poll(); }) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <mutex>
 
 #include "base/periodic.h"
 #include "redis/client/client.h"
