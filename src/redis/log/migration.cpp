@@ -226,8 +226,8 @@ void erase_released(Client& client, const std::string& name) {
   if (!released) return;
   const auto erase = [&](std::span<const Reply> keys) { client.run(for_each(keys, "UNLINK")); };
   if (released->settings.type == Type::Cache) {
-    scan(client, value_prefix(name) + "*", erase);
     client.run(Command::writing({"UNLINK", put_log_key(*released)}));
+    scan(client, value_prefix(name) + "*", erase);
   } else {
     scan(client, shard_pattern(*released), erase);
   }
