@@ -88,10 +88,10 @@ uint64_t count_keys(Client& client, const Released& released, Pieces& pieces) {
   std::vector<Command> counts;
   Words words{"PFCOUNT"};
   double fp_rate = 0;
-  for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
-    words.push_back(piece_key(released, *piece, "count"));
+  for (size_t i = pieces.size(); i-- > 0;) {
+    words.push_back(piece_key(released, pieces[i], "count"));
     counts.push_back(Command::reading(words));
-    fp_rate += scattered_fp_rate(piece->generation.shape, piece->bits_set);
+    fp_rate += scattered_fp_rate(pieces[i].generation.shape, pieces[i].bits_set);
   }
   words.push_back(shard_key(released, pieces.front().shard, "forgotten"));
   counts.push_back(Command::reading(words));
