@@ -253,12 +253,12 @@ class ClusterNode(Redis):
 class Cluster:
     """Three masters, of which the first `replicas` have a replica. `flags` are each node's."""
 
-    def __init__(self, start_redis, *flags, replicas=0, kind=ClusterNode):
+    def __init__(self, start_redis, *flags, replicas=0):
         if replicas:  # By default a dead master is replaced only after 15 seconds.
             flags = ("--cluster-node-timeout", 1000, "--cluster-replica-validity-factor", 0,
                      "--cluster-allow-replica-migration", "no", "--repl-ping-replica-period", 1,
                      *flags)
-        self.nodes = [start_redis(*flags, kind=kind) for _ in range(3 + replicas)]
+        self.nodes = [start_redis(*flags, kind=ClusterNode) for _ in range(3 + replicas)]
         self.masters, self.replicas = self.nodes[:3], self.nodes[3:]
         self.url, self.source = self.nodes[0].url, self.nodes[0].source
         for i, node in enumerate(self.masters):

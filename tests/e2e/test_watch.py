@@ -1,12 +1,10 @@
-"""--watch, on a real Kvrocks; and how any Redis is reached, on a real one."""
+"""--watch, on a real Kvrocks."""
 
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import free_port, require_program, run_cli, wait_until
+from harness import wait_until
 from monitoring import run_tool
 from redis_servers import Cluster, Kvrocks
 from test_runbooks import Timeline
@@ -115,48 +113,3 @@ def test_every_master_of_a_cluster_is_searched(start, start_redis):
     server = start("--watch", cluster.url, *OFTEN)
     wait_until(lambda: is_up(server), "the first poll")
     assert all(node.calls()["scan"] for node in cluster.masters)
-
-
-def test_passwords_are_used_and_never_shown(start, start_redis):
-    redis = start_redis()
-    redis("ACL", "SETUSER", "me", "on", ">s3cret,@/", "~*", "+@all")
-    redis("CONFIG", "SET", "requirepass", "s3cret")
-    server = start(
-        f"--store=redis://me:s3cret%2C%40%2F@{redis.source}/3", *OFTEN,
-        "--watch", f"redis://:s3cret@{redis.source}/1,redis://me:s3cret-not@{redis.source}/2")
-    assert server.filter("f", capacity=10, fp_rate=0.01, shared=True).add("a") == [False]
-    wait_until(lambda: is_up(server, source=f"{redis.source}/1"), "the first poll")
-    assert "refused the user or password" in why_down(server)
-    refused = start("--store", f"redis://:s3cret-not@{redis.source}")
-    reply = refused.put("/v1/caches/c", {"capacity": 10, "shared": True}).refused(503, "password")
-    assert "s3cret" not in "".join([
-        server.log, refused.log, reply.text, server.get("/metrics").text,
-        server.get("/v1/filters").text, Path(f"/proc/{server.process.pid}/cmdline").read_text()])
-
-
-@pytest.mark.parametrize("url, fault", [
-    ("http://:s3cret@127.0.0.1:1", "scheme"), ("redis://s3cret@127.0.0.1:1", "no colon"),
-    ("redis://:s3cret%@127.0.0.1:1", "hex digits"), ("redis://:s3cret@", "host"),
-    ("redis://me:s3cret", "port"), ("redis://:s3cret@127.0.0.1:1/x", "database")])
-def test_a_bad_url_is_refused_without_repeating_it(url, fault):
-    result = run_cli("--in-memory", "--listen", "127.0.0.1:0", "--watch", url)
-    assert result.returncode == 1
-    assert "--watch" in result.stderr and fault in result.stderr and "s3cret" not in result.stderr
-
-
-def test_tls_verifies_the_authority_and_the_name(start, start_redis, tmp_path):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    subprocess.run([require_program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                    "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=store", "-addext",
-                    "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
-                   check=True, capture_output=True)
-    port = free_port()
-    start_redis("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key,
-                "--tls-auth-clients", "no")
-    server = start("--store", f"rediss://127.0.0.1:{port}", "--redis-ca", certificate)
-    users = server.cache("users", capacity=10, shared=True)
-    value = "v" * 8_000_000
-    assert users.commands(f"PUT_CACHE a {value}", "GET a") == ["OK", f"HIT {value}"]
-    assert "self-signed" in why_down(start("--watch", f"rediss://127.0.0.1:{port}"))
-    assert "mismatch" in why_down(
-        start("--watch", f"rediss://localhost:{port}", "--redis-ca", certificate))

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "base/error.h"
 #include "redis/client/protocol.h"
 #include "redis/client/url.h"
 
@@ -14,6 +15,14 @@ TEST(Url, HasEveryPartOrItsDefault) {
   EXPECT_EQ(full.endpoint.host, "::1");
   EXPECT_EQ(full.source(), "[::1]:7000/3");
   EXPECT_EQ(Url::parse("redis://cache/", "--store").source(), "cache:6379");
+}
+
+TEST(Url, NamesASentinelAndItsMaster) {
+  const Url url = Url::parse("rediss+sentinel://:p@watch/main", "--store");
+  EXPECT_TRUE(url.tls);
+  EXPECT_EQ(url.password, "p");
+  EXPECT_EQ(url.source(), "watch:26379/main");
+  EXPECT_THROW(Url::parse("redis+sentinel://watch:1", "--store"), Error);
 }
 
 TEST(Slot, IsTheOneThatRedisGives) {
