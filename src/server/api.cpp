@@ -35,6 +35,7 @@ Api::~Api() = default;
 Service::Admission Api::admit(Request& request) {
   const Path path = Path::of(request.head.target);
   const Router::Entry* entry = router_.find(request.head.method, path);
+  bool is_allowed = false;
   try {
     refuse_stray_slash(path);
     if (entry == nullptr || (request.listener.monitoring_only && !is_monitoring(entry->route)))
@@ -43,6 +44,7 @@ Service::Admission Api::admit(Request& request) {
     if (request.past_connection_limit != 0 && !is_monitoring(route))
       throw too_many_connections(request.past_connection_limit);
     authorize(request, route.access, tokens_);
+    is_allowed = true;
     if (route.access == Access::Read || route.access == Access::Write) backend_.require_ready();
     return {std::make_unique<Call>(request, *entry, path, backend_, pools_)};
   } catch (const Error& error) {
@@ -50,7 +52,7 @@ Service::Admission Api::admit(Request& request) {
     if (error.fault() == Fault::WrongMethod)
       refusal.headers.emplace_back("Allow", router_.methods_at(path));
     backend_.requests.count_response(refusal.status);
-    return {.refusal = std::move(refusal)};
+    return {.refusal = std::move(refusal), .is_allowed = is_allowed};
   }
 }
 

@@ -158,3 +158,14 @@ def test_http_1_0_gets_a_stream_without_chunks(server, f):
     reply = ask(server, b"GET /v1/filters/f/export HTTP/1.0\r\n\r\n")
     assert reply.body == server.get(f"{f.path}/export").body
     assert "Transfer-Encoding" not in reply.headers
+
+
+def test_a_refusal_says_so_whenever_it_ends_the_connection(server, f):
+    with Wire(server.connect()) as wire:
+        wire.send(head("POST", f"{f.path}/add?colour=red", "Content-Length: 4"))
+        assert "Connection" not in wire.reply().refused(400, "colour").headers
+        wire.send(b"a\n").send(b"b\n" + head("GET", f"{f.path}/keys/a"))
+        assert wire.reply().ok().json == {"seen": False}
+        wire.send(head("PUT", f"{f.path}/import", "Content-Length: 9999") + b"not an export" * 10)
+        assert wire.reply().refused(400, "format").headers["Connection"] == "close"
+        assert wire.is_closed()

@@ -23,8 +23,11 @@ constexpr uint64_t kMostUnsent = 64 * kKiB;
 constexpr uint64_t kShortResponse = 16 * kKiB;
 /// A buffer up to this size counts as part of the connection, and is not charged.
 constexpr uint64_t kFreeBuffer = 512;
-/// After a refusal, the rest of the request is read and dropped for this long. Closing on unread
-/// bytes would reset the connection, and the client might never see the reason.
+/// A refused request keeps its connection if its body has arrived. If the client may use the route,
+/// it also does if the body is no longer than this.
+constexpr uint64_t kLongestSkippedBody = 64 * kKiB;
+/// After any other refusal, the rest of the request is read and dropped for this long. Closing on
+/// unread bytes would reset the connection, and the client might never see the reason.
 constexpr Millis kDiscardFor = 2 * kSecond;
 
 Error too_slow() {
@@ -148,16 +151,24 @@ bool Connection::answer_requests() {
     // A transfer writes to the socket itself, so earlier responses must go first.
     if (exchange_->handler->is_transfer() && !output_.empty()) break;
     exchange_->stage = Exchange::Stage::Started;
+    // If an upload is refused before its end, the connection closes, and the reply must say so.
     exchange_->request.keep_alive =
-        exchange_->request.head.keep_alive && !context_.winding_down && !is_past_limit();
+        may_keep_alive() && (!exchange_->handler->is_transfer() || exchange_->reader.done());
     if (!exchange_->handler->start()) return false;
     end_request();
   }
   return true;
 }
 
+bool Connection::may_keep_alive() const {
+  return exchange_->request.head.keep_alive && !context_.winding_down && !is_past_limit();
+}
+
 /// Reads a head and finds its handler, or refuses it. Returns false if it has not all arrived.
 bool Connection::begin_request() {
+  const size_t skipped = std::min(to_skip_, input_.bytes().size());
+  input_.consume(skipped);
+  to_skip_ -= skipped;
   while (input_.bytes().starts_with('\r') || input_.bytes().starts_with('\n')) input_.consume(1);
   const std::string_view bytes = input_.bytes();
   const auto head_size = find_head_end(bytes, searched_);
@@ -173,9 +184,12 @@ bool Connection::begin_request() {
   if (!is_whole) request.head = parse_head(exchange_->head_text = bytes.substr(0, *head_size));
   Service::Admission admission = context_.service.admit(request);
   exchange_->handler = std::move(admission.handler);
-  if (!exchange_->handler && is_whole) {
-    input_.consume(head.content_length);
-    request.keep_alive = head.keep_alive && !context_.winding_down && !is_past_limit();
+  const bool is_skippable =
+      is_whole || (admission.is_allowed && !head.is_chunked && !head.expects_continue &&
+                   head.content_length <= kLongestSkippedBody);
+  if (!exchange_->handler && is_skippable && may_keep_alive()) {
+    to_skip_ = head.content_length;
+    request.keep_alive = true;
     request.response = format_response(head, request.keep_alive, admission.refusal);
     end_request();
   } else if (!exchange_->handler) {
@@ -325,6 +339,7 @@ std::string_view Connection::read_body() {
       const std::string_view data = exchange_->reader.take(bytes);
       input_.consume(input_.bytes().size() - bytes.size());
       note_progress(data.size());
+      if (exchange_->reader.done()) exchange_->request.keep_alive = may_keep_alive();
       if (!data.empty()) return data;
     } else if (receive() == 0) {
       if (over_) throw Error(Fault::Invalid, "the connection closed before the end of the body");

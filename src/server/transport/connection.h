@@ -65,6 +65,7 @@ class Connection final : private ClientStream {
   bool answer_requests();
   bool begin_request();
   bool receive_body();
+  bool may_keep_alive() const;
   void end_request();
   void refuse(const Reply& refusal);
   void refuse(const Error& error);
@@ -86,6 +87,7 @@ class Connection final : private ClientStream {
   InputBuffer input_;
   size_t read_size_;
   size_t searched_ = 0;  // How much of input_ is known to hold no whole head.
+  size_t to_skip_ = 0;   // How much of a refused request's short body is still to be dropped.
   std::unique_ptr<Exchange> exchange_;
   std::string output_;
   size_t sent_ = 0;

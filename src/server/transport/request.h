@@ -84,6 +84,8 @@ class Service {
   struct Admission {
     std::unique_ptr<Handler> handler;
     Reply refusal;
+    /// Whether the client may use the route, so that its connection is worth keeping.
+    bool is_allowed = false;
   };
 
   virtual ~Service() = default;
