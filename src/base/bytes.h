@@ -54,6 +54,15 @@ class Writer {
     if (bytes_.capacity() > most_kept) bytes_.shrink_to_fit();
   }
 
+  /// Overwrites a value that was put at `offset`.
+  template <Scalar T>
+  void put_at(size_t offset, T value) {
+    store(bytes_.data() + offset, value);
+  }
+  /// Takes back all that was put from `offset` on.
+  void truncate(size_t offset) { bytes_.resize(offset); }
+  std::string take() { return std::move(bytes_); }
+
   size_t size() const { return bytes_.size(); }
   std::string_view bytes() const { return bytes_; }
 
@@ -100,6 +109,8 @@ class Reader {
     expect_stored(count * item_bytes <= rest_.size(), "a count larger than its record");
     return count;
   }
+
+  std::string_view get_rest() { return get_raw(rest_.size()); }
 
   bool done() const { return rest_.empty(); }
 

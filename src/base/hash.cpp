@@ -34,13 +34,42 @@ std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
 }
 
 LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
-    : keys_(keys), seed_(seed), halves_(halves), hashes_(new Hash[keys.size()]) {
+    : keys_(keys), size_(keys.size()), seed_(seed), halves_(halves), hashes_(new Hash[keys.size()]) {
   prefer_huge_pages(hashes_.get(), all().size_bytes());
   (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.get());
 }
 
+LazyHashes::LazyHashes(Reader& in) : is_sealed_(true), seed_(in.get<uint64_t>()) {
+  halves_ = in.get<bool>() ? Halves::Both : Halves::Low;
+  const size_t width = halves_ == Halves::Both ? 16 : 8;
+  size_ = in.get_count(width);
+  hashes_.reset(new Hash[size_]);
+  read_hashes(in, halves_, {hashes_.get(), size_});
+}
+
+void LazyHashes::write(Writer& out) {
+  out.put(seed_, halves_ == Halves::Both, static_cast<uint32_t>(size_));
+  write_hashes(out, halves_, all());
+  is_sealed_ = true;
+}
+
+void write_hashes(Writer& out, Halves halves, Hashes hashes) {
+  if (halves == Halves::Both)
+    return out.put_raw({reinterpret_cast<const char*>(hashes.data()), hashes.size_bytes()});
+  char* at = out.extend(hashes.size() * 8);
+  for (size_t i = 0; i < hashes.size(); ++i) store(at + i * 8, hashes[i].low);
+}
+
+void read_hashes(Reader& in, Halves halves, std::span<Hash> hashes) {
+  const size_t width = halves == Halves::Both ? 16 : 8;
+  const char* at = in.get_raw(hashes.size() * width).data();
+  for (size_t i = 0; i < hashes.size(); ++i, at += width)
+    hashes[i] = {load<uint64_t>(at), width == 8 ? 0 : load<uint64_t>(at + 8)};
+}
+
 void LazyHashes::require(Halves halves) {
   if (halves <= halves_) return;
+  if (is_sealed_) throw OutdatedHashes();
   halves_ = halves;
   fill_both(keys_, seed_, hashes_.get());
 }

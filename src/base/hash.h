@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
+
 namespace bloomgauge {
 
 using Uint128 = __uint128_t;
@@ -28,24 +30,43 @@ Hash hash_key(std::string_view key, uint64_t seed);
 std::vector<Hash> hash_keys(Keys keys, uint64_t seed);
 
 /// How much of a hash is read. The low half alone takes a third less time to work out.
-enum class Halves { Low, Both };
+enum class Halves : uint8_t { Low, Both };
+
+/// Hashes that were sent without their keys no longer suit the filter, which has since been reset
+/// or has grown. Their sender must hash the keys again.
+class OutdatedHashes : public Error {
+ public:
+  OutdatedHashes() : Error(Fault::Unavailable, "the filter changed meanwhile; try again") {}
+};
 
 /// A batch's hashes, whose high halves stay zero until they are asked for.
 class LazyHashes {
  public:
   /// `keys` must outlive it.
   LazyHashes(Keys keys, uint64_t seed, Halves halves);
-  /// Works out in place whatever of `halves` is missing.
+  /// Reads what `write` wrote. It is then sealed, since it has no keys.
+  explicit LazyHashes(Reader& in);
+
+  /// Works out in place whatever of `halves` is missing. Throws OutdatedHashes if it is sealed.
   void require(Halves halves);
+  /// Writes the halves that it has, and seals it, so that it behaves as the reader's copy will.
+  void write(Writer& out);
+  bool is_sealed() const { return is_sealed_; }
   uint64_t seed() const { return seed_; }
-  Hashes all() const { return {hashes_.get(), keys_.size()}; }
+  Hashes all() const { return {hashes_.get(), size_}; }
 
  private:
   Keys keys_;
-  uint64_t seed_;
-  Halves halves_;
+  size_t size_ = 0;
+  bool is_sealed_ = false;
+  uint64_t seed_ = 0;
+  Halves halves_ = Halves::Both;
   std::unique_ptr<Hash[]> hashes_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear it.
 };
+
+/// The stored form of hashes: 16 bytes each, or only the low 8.
+void write_hashes(Writer& out, Halves halves, Hashes hashes);
+void read_hashes(Reader& in, Halves halves, std::span<Hash> hashes);
 
 /// XXH3-64.
 uint64_t checksum(std::string_view bytes, uint64_t seed = 0);

@@ -24,6 +24,12 @@ uint64_t content_within(uint64_t max_bytes, std::span<const Entry> entries) {
   return content;
 }
 
+/// Whether the guard must stay within its capacity and target.
+bool is_bounded(const Settings& settings, const Effects& effects) {
+  return settings.when_full == WhenFull::Grow ||
+         (settings.when_full == WhenFull::Reject && !effects.agreed_spare);
+}
+
 }  // namespace
 
 uint64_t Cache::bytes() const {
@@ -89,6 +95,26 @@ void Cache::put(std::span<const Put> puts, Hashes hashes, const Effects& effects
   rebuild_ahead(new_keys, effects);
 }
 
+void Cache::require_room_for(std::span<const Put> puts, Hashes hashes) const {
+  uint64_t new_keys = 0;
+  uint64_t content = 0;
+  for (size_t i = 0; i < puts.size(); ++i) {
+    content += EntryStore::content_bytes({puts[i].key, puts[i].value});
+    if (settings_.when_full == WhenFull::Reject && !guard_->table().may_contain(hashes[i]))
+      ++new_keys;
+  }
+  if (new_keys != 0 && keys_held() + new_keys > guard_->size().capacity) throw guard_is_full();
+  memory_.require_spare(content, memory_.budget().obtainable());
+}
+
+Error Cache::guard_is_full() const {
+  return {Fault::NoRoom,
+          "the cache's filter is full, with {} live and {} stale keys for a capacity of {}, and "
+          "when_full is reject; POST .../rebuild to clear the stale ones, or PATCH a larger "
+          "capacity or when_full grow",
+          store_.size(), guard_->stale_keys(store_.size()), guard_->size().capacity};
+}
+
 void Cache::require_condition(const Put& put, Hash hash, Millis now) const {
   const auto entry = store_.find(hash, put.key, std::nullopt);
   const bool is_present = entry && entry->expires_at > now;
@@ -118,7 +144,7 @@ bool Cache::try_put(std::span<const Entry> entries, Hashes hashes, size_t& new_k
   }
 
   Limit limit;
-  if (settings_.when_full != WhenFull::Saturate) {
+  if (is_bounded(settings_, effects)) {
     const uint64_t capacity = guard_->size().capacity;
     if (store_.size() > capacity) return false;
     limit.fp_rate = settings_.fp_rate;
@@ -267,6 +293,7 @@ bool Cache::move_towards(const Settings& next, const Effects& effects) {
     continue_rebuild(effects);
   } else if (next.capacity != settings_.capacity || next.fp_rate != settings_.fp_rate ||
              next.when_full != settings_.when_full) {
+    memory_.require_spare(Guard::size_for(next, 0).shape.bytes(), effects.agreed_spare);
     start_rebuild(next, Guard::size_for(next, store_.size()), "its settings changed");
   } else {
     Writer operations;
@@ -339,7 +366,7 @@ void Cache::finish_rebuild(const Effects& effects) {
   const std::string_view reason = done->reason;
   const double fp_rate = done->guard.table().fp_rate();
   const uint64_t capacity = done->guard.size().capacity;
-  if (next.when_full != WhenFull::Saturate &&
+  if (is_bounded(next, effects) &&
       (fp_rate > next.fp_rate || store_.size() > capacity)) {
     if (next.when_full == WhenFull::Reject) {
       throw Error(Fault::Conflict,
@@ -369,13 +396,7 @@ void Cache::finish_rebuild(const Effects& effects) {
 /// For a put that does not fit. Finishes the rebuild that is under way, or else does a whole one
 /// with room for `keys`, if the settings allow that.
 void Cache::make_room_in_guard(uint64_t keys, const Effects& effects) {
-  if (!rebuild_ && settings_.when_full != WhenFull::Grow) {
-    throw Error(Fault::NoRoom,
-                "the cache's filter is full, with {} live and {} stale keys for a capacity of {}, "
-                "and when_full is reject; POST .../rebuild to clear the stale ones, or PATCH a "
-                "larger capacity or when_full grow",
-                store_.size(), guard_->stale_keys(store_.size()), guard_->size().capacity);
-  }
+  if (!rebuild_ && settings_.when_full != WhenFull::Grow) throw guard_is_full();
   if (!rebuild_) start_rebuild(settings_, Guard::size_for(settings_, keys), "its filter was full");
   try {
     while (rebuild_) continue_rebuild(effects);

@@ -43,6 +43,9 @@ class Cache final : public Structure {
   Lookups get(Keys keys, Hashes hashes, Millis now, const Receiver& receive) const;
   void put(std::span<const Put> puts, Hashes hashes, const Effects& effects);
   void invalidate(Keys keys, Hashes hashes, const Effects& effects);
+  /// A shared cache cannot refuse a put for room once that is in the log, since its copies evict
+  /// and rebuild each at their own time. So the sidecar that takes the request asks this first.
+  void require_room_for(std::span<const Put> puts, Hashes hashes) const;
   uint64_t live_keys() const { return store_.size(); }
 
   /// Begins a guard of the present size, and returns the id that it will have. No rebuild may be
@@ -86,6 +89,7 @@ class Cache final : public Structure {
   void settle() { memory_.settle(bytes(), evictable_bytes()); }
   void charge(uint64_t more = 0) { memory_.charge(bytes() + more, evictable_bytes()); }
 
+  Error guard_is_full() const;
   void require_condition(const Put& put, Hash hash, Millis now) const;
   bool try_put(std::span<const Entry> entries, Hashes hashes, size_t& new_keys,
                const Effects& effects);

@@ -19,9 +19,14 @@ std::pair<uint64_t, Guard::Size> read_guard(Reader& in, Kind kind) {
 }
 
 void write_entries(Writer& out, std::span<const Entry> entries) {
+  out.put(Op::Put);
+  write_packed(out, entries);
+}
+
+void write_packed(Writer& out, std::span<const Entry> entries) {
   size_t size = 0;
   for (const Entry& entry : entries) size += entry.packed_size();
-  out.put(Op::Put, static_cast<uint32_t>(size));
+  out.put(static_cast<uint32_t>(size));
   char* at = out.extend(size);
   for (const Entry& entry : entries) entry.pack(std::exchange(at, at + entry.packed_size()));
 }
@@ -35,7 +40,12 @@ std::vector<Entry> read_entries(Reader& in) {
 
 void write_erasures(Writer& out, Keys keys) {
   if (keys.empty()) return;
-  out.put(Op::Invalidate, static_cast<uint32_t>(keys.size()));
+  out.put(Op::Invalidate);
+  write_key_list(out, keys);
+}
+
+void write_key_list(Writer& out, Keys keys) {
+  out.put(static_cast<uint32_t>(keys.size()));
   for (const std::string_view key : keys) out.put_text(key);
 }
 

@@ -2,6 +2,9 @@
 
 #include <cassert>
 
+#include "base/units.h"
+#include "cache/cache_records.h"
+
 namespace bloomgauge {
 namespace {
 
@@ -33,15 +36,60 @@ void Get::report(const Counters& counters) {
 }
 
 PutAll::PutAll(std::span<const Put> puts) : CacheOperation(Role::Insert, {}), puts_(puts) {
-  own_keys_.reserve(puts.size());
-  for (const Put& put : puts) own_keys_.push_back(put.key);
+  list_keys();
+}
+
+PutAll::PutAll(Reader& proposal) : CacheOperation(Role::Insert, {}) {
+  const auto only = proposal.get<Put::Only>();
+  for (const Entry& entry : read_entries(proposal)) {
+    const Millis ttl = entry.expires_at == kNever ? 0 : entry.expires_at;
+    expect_stored(ttl >= 0 && ttl <= kLongestDuration, "an impossible ttl");
+    proposed_.push_back({entry.key, entry.value, ttl, only});
+  }
+  puts_ = proposed_;
+  list_keys();
+}
+
+void PutAll::list_keys() {
+  own_keys_.reserve(puts_.size());
+  for (const Put& put : puts_) own_keys_.push_back(put.key);
   keys_ = own_keys_;
+}
+
+/// The entries go in their packed form, with the ttl in place of the expiry. Only a lone put has a
+/// condition.
+void PutAll::propose(const Structure& structure, Writer& out) {
+  static_cast<const Cache&>(structure).require_room_for(puts_, hashes(structure.hashing()));
+  std::vector<Entry> entries;
+  entries.reserve(puts_.size());
+  for (const Put& put : puts_) entries.push_back({put.key, put.value, put.ttl != 0 ? put.ttl : kNever});
+  out.put(CommandCode::Put, puts_.size() == 1 ? puts_.front().only : Put::Only::Always);
+  write_packed(out, entries);
 }
 
 bool PutAll::step(Structure& structure, const Effects& effects) {
   Cache& cache = as_cache(structure);
-  cache.put(puts_, hashes(cache.hashing()), effects);
+  const Hashes hashed = hashes(cache.hashing());
+  try {
+    cache.put(puts_, hashed, effects);
+  } catch (const Error& error) {
+    // Each copy evicts by itself, so the condition may have held in the copy that took the request.
+    // A miss is always safe, and an older value is not.
+    const bool may_differ = !proposed_.empty() && cache.settings().max_bytes != 0;
+    if (error.fault() != Fault::PreconditionFailed || !may_differ) throw;
+    cache.invalidate(keys_, hashed, effects);
+  }
   return true;
+}
+
+Invalidate::Invalidate(Reader& proposal) : CacheOperation(Role::Erase, {}) {
+  own_keys_ = read_erasures(proposal);
+  keys_ = own_keys_;
+}
+
+void Invalidate::propose(const Structure& /*structure*/, Writer& out) {
+  out.put(CommandCode::Invalidate);
+  write_key_list(out, keys_);
 }
 
 bool Invalidate::step(Structure& structure, const Effects& effects) {

@@ -20,6 +20,8 @@ class CacheOperation : public Operation {
   Hashes hashes(Hashing hashing);
 
   Keys keys_;
+  /// What `keys_` refers to, if the caller did not give a list of keys.
+  std::vector<std::string_view> own_keys_;
 
  private:
   std::optional<LazyHashes> hashes_;
@@ -42,18 +44,24 @@ class Get final : public CacheOperation {
 class PutAll final : public CacheOperation {
  public:
   explicit PutAll(std::span<const Put> puts);
+  explicit PutAll(Reader& proposal);
 
+  void propose(const Structure& structure, Writer& out) override;
   bool step(Structure& structure, const Effects& effects) override;
 
  private:
+  void list_keys();
+
   std::span<const Put> puts_;
-  std::vector<std::string_view> own_keys_;
+  std::vector<Put> proposed_;  // Another sidecar's puts.
 };
 
 class Invalidate final : public CacheOperation {
  public:
   explicit Invalidate(Keys keys) : CacheOperation(Role::Erase, keys) {}
+  explicit Invalidate(Reader& proposal);
 
+  void propose(const Structure& structure, Writer& out) override;
   bool step(Structure& structure, const Effects& effects) override;
 };
 
@@ -61,7 +69,9 @@ class Invalidate final : public CacheOperation {
 class Rebuild final : public Operation {
  public:
   Rebuild() : Operation(Role::Admin) {}
+  explicit Rebuild(Reader& /*proposal*/) : Rebuild() {}
 
+  void propose(const Structure& /*structure*/, Writer& out) override { out.put(CommandCode::Rebuild); }
   bool step(Structure& structure, const Effects& effects) override;
   uint64_t live_keys() const { return live_keys_; }
 

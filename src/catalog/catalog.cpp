@@ -13,6 +13,19 @@ Status require_available(Status status) {
   return status;
 }
 
+/// Reads nothing. Once it has run, a shared holder knows all that other sidecars had done before.
+class CatchUp final : public Operation {
+ public:
+  CatchUp() : Operation(Role::Read) {}
+  bool step(Structure& /*structure*/, const Effects& /*effects*/) override { return true; }
+};
+
+/// Returns false if it turns out to have been deleted.
+bool catch_up(Holder& holder) {
+  CatchUp operation;
+  return !holder.sequencer() || holder.run_unless_deleted(operation);
+}
+
 }  // namespace
 
 /// Held through the disk work of one create, PATCH, import, merge or delete.
@@ -36,8 +49,8 @@ class Catalog::NameLock {
   const std::string name_;
 };
 
-Catalog::Catalog(const Environment& environment, Archive* archive)
-    : environment_(environment), archive_(archive) {
+Catalog::Catalog(const Environment& environment, Archive* archive, SequencerFactory make_sequencer)
+    : environment_(environment), archive_(archive), make_sequencer_(std::move(make_sequencer)) {
   environment_.neighbours = [this] { return list(); };
 }
 
@@ -57,8 +70,23 @@ std::shared_ptr<Holder> Catalog::find(std::string_view name, Type type) const {
   return holder;
 }
 
+Status Catalog::current_status(std::string_view name, Type type) const {
+  const auto holder = find(name, type);
+  Status status = holder->status();
+  if (!status.settings.shared || (!status.unavailable.empty() && status.capacity != 0)) return status;
+  try {
+    return available_status(name, type);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::Unavailable) throw;
+    status.unavailable = error.what();
+    return status;
+  }
+}
+
 Status Catalog::available_status(std::string_view name, Type type) const {
-  return require_available(find(name, type)->status());
+  const auto holder = find(name, type);
+  if (!catch_up(*holder)) throw no_such(name, type);
+  return require_available(holder->status());
 }
 
 std::vector<std::shared_ptr<Holder>> Catalog::list() const {
@@ -71,13 +99,13 @@ std::vector<std::shared_ptr<Holder>> Catalog::list() const {
 
 std::shared_ptr<Holder> Catalog::make(const std::string& name, const Settings& settings,
                                       uint64_t overdraft) const {
-  if (settings.shared)
-    throw Error(Fault::Invalid, "shared needs a store; start bloomgauge with --store redis://HOST");
+  Settings contents = settings;
+  contents.shared = false;
   // An overdraft is the memory of the one that it replaces, which so has nothing more to give.
   const auto make_room = [this, spared = overdraft != 0 ? name : ""](uint64_t shortfall) {
     return Room(environment_).make(shortfall, spared);
   };
-  return std::make_shared<Holder>(name, settings, environment_,
+  return std::make_shared<Holder>(name, contents, environment_,
                                   MemoryAccount::BuildingTerms{overdraft, make_room});
 }
 
@@ -85,13 +113,23 @@ Catalog::Created Catalog::create(const std::string& name, Settings settings, IfP
   validate_name(name);
   settings.validate();
   const NameLock lock(*this, name);
-  const auto old = predecessor(name, settings.type);
+  auto old = predecessor(name, settings.type);
   if (old && if_present != IfPresent::Reset) {
-    if (if_present == IfPresent::MustMatch)
+    if (if_present != IfPresent::MustMatch) return {old, false};
+    if (catch_up(*old)) {
       require_same(name, require_available(old->status()).settings, settings);
-    return {old, false};
+      return {old, false};
+    }
+    old.reset();
   }
   if (settings.random_seed) settings.seed = random_word();
+  if (settings.shared) return create_shared(name, settings, if_present, old);
+  if (old && old->sequencer()) {
+    throw Error(Fault::Conflict,
+                "{} {} is shared, and a local one cannot replace it; give \"shared\": true, PATCH "
+                "shared to false, or delete it first",
+                name_of(settings.type), name);
+  }
   // The new tables stay untouched, and so cost nothing, until the old ones have been freed.
   const auto built = make(name, settings, old ? old->memory_bytes() : 0);
   built->create();
@@ -104,12 +142,53 @@ Catalog::Created Catalog::create(const std::string& name, Settings settings, IfP
   return created;
 }
 
+Catalog::Created Catalog::create_shared(const std::string& name, const Settings& settings,
+                                        IfPresent if_present, const std::shared_ptr<Holder>& old) {
+  if (const auto sequencer = old ? old->sequencer() : nullptr) {
+    sequencer->join(settings, if_present);
+    return {old, false};
+  }
+  const auto holder = unjoined(name, settings.type);
+  const bool is_new = sequencer_for(holder)->join(settings, if_present);
+  const auto list_it = [&] {
+    const MutexLock lock(names_mutex_);
+    names_[name] = holder;
+  };
+  if (old) {
+    old->erase(list_it);  // The bookmark has taken the place of its file.
+  } else {
+    list_it();
+  }
+  log::info(is_new ? "created" : "joined", {{"filter", name}, {"type", name_of(settings.type)}});
+  return {holder, is_new && !old};
+}
+
+std::shared_ptr<Holder> Catalog::unjoined(const std::string& name, Type type) const {
+  return std::make_shared<Holder>(name, type, "it is catching up with the store", environment_);
+}
+
+std::shared_ptr<Sequencer> Catalog::sequencer_for(const std::shared_ptr<Holder>& holder,
+                                                  const Bookmark* bookmark) {
+  if (make_sequencer_) return make_sequencer_(*this, holder, bookmark);
+  throw Error(Fault::Invalid, "shared needs a store; start bloomgauge with --store redis://HOST");
+}
+
 std::shared_ptr<Holder> Catalog::patch(const std::string& name, Type type,
                                        const SettingsEdit& edit) {
   const NameLock lock(*this, name);
   auto holder = find(name, type);
+  const std::shared_ptr<Sequencer> sequencer = holder->sequencer();
+  Settings wanted{.type = type, .shared = sequencer != nullptr};
+  edit(wanted);
+  const auto newcomer = wanted.shared && !sequencer ? sequencer_for(holder) : nullptr;
+  if (sequencer) sequencer->accept_loss();
   Patch patch(edit);
   holder->run(patch);
+  if (newcomer) newcomer->move_in();
+  if (sequencer && !wanted.shared) {
+    sequencer->move_out();
+    catch_up(*holder);
+  }
   holder->set_config_error("");
   return holder;
 }
@@ -117,7 +196,12 @@ std::shared_ptr<Holder> Catalog::patch(const std::string& name, Type type,
 Catalog::Created Catalog::import(const std::shared_ptr<Holder>& loaded) {
   validate_name(loaded->name());
   const NameLock lock(*this, loaded->name());
-  Created created = install(loaded, predecessor(loaded->name(), loaded->type()));
+  Created created{predecessor(loaded->name(), loaded->type()), false};
+  if (const auto sequencer = created.holder ? created.holder->sequencer() : nullptr) {
+    sequencer->import(loaded);
+  } else {
+    created = install(loaded, created.holder);
+  }
   log::info("imported", {{"filter", loaded->name()}});
   return created;
 }
@@ -125,7 +209,12 @@ Catalog::Created Catalog::import(const std::shared_ptr<Holder>& loaded) {
 std::shared_ptr<Holder> Catalog::merge(const std::shared_ptr<Holder>& loaded) {
   const NameLock lock(*this, loaded->name());
   auto target = find(loaded->name(), Type::Filter);
-  target->merge_with(*loaded, storing(*loaded, target));
+  if (const auto sequencer = target->sequencer()) {
+    if (!catch_up(*target)) throw no_such(target->name(), Type::Filter);
+    sequencer->merge(loaded);
+  } else {
+    target->merge_with(*loaded, storing(*loaded, target));
+  }
   log::info("merged", {{"filter", target->name()}});
   return target;
 }
@@ -133,12 +222,35 @@ std::shared_ptr<Holder> Catalog::merge(const std::shared_ptr<Holder>& loaded) {
 void Catalog::erase(const std::string& name, Type type) {
   const NameLock lock(*this, name);
   const auto holder = find(name, type);
-  holder->erase([&] {
-    if (archive_ != nullptr) archive_->erase(*holder);
-    const MutexLock names_lock(names_mutex_);
-    names_.erase(name);
+  if (const auto sequencer = holder->sequencer()) return sequencer->erase();
+  forget(*holder);
+}
+
+void Catalog::forget(Holder& holder) {
+  holder.erase([&] {
+    if (find_any(holder.name()).get() != &holder) return;
+    if (archive_ != nullptr) archive_->erase(holder);
+    const MutexLock lock(names_mutex_);
+    names_.erase(holder.name());
   });
-  log::info("deleted", {{"filter", name}});
+  log::info("deleted", {{"filter", holder.name()}});
+}
+
+void Catalog::save_bookmark(const Holder& holder, const Bookmark& bookmark) const {
+  if (archive_ != nullptr) archive_->store(holder, bookmark);
+}
+
+void Catalog::keep_locally(const std::shared_ptr<Holder>& holder) const {
+  holder->stop_sharing(storing(*holder, holder));
+  log::info("moved_out", {{"filter", holder->name()}});
+}
+
+void Catalog::restore(const std::string& name, const Bookmark& bookmark) {
+  const auto holder = unjoined(name, bookmark.settings.type);
+  Reader tallies(bookmark.tallies);
+  holder->tallies().read(tallies);
+  restore(holder);
+  sequencer_for(holder, &bookmark);
 }
 
 void Catalog::restore(const std::shared_ptr<Holder>& holder, std::shared_ptr<Journal> journal) {

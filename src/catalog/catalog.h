@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "catalog/holder.h"
+#include "catalog/patch.h"
 
 namespace bloomgauge {
 
@@ -19,11 +20,10 @@ class Archive {
   /// the changes that follow. `owner` is the holder that will make them.
   virtual std::shared_ptr<Journal> store(Holder& contents,
                                          const std::shared_ptr<Holder>& owner) = 0;
+  /// The same for one that is shared, whose contents are in the store.
+  virtual void store(const Holder& holder, const Bookmark& bookmark) = 0;
   virtual void erase(const Holder& holder) = 0;
 };
-
-/// What creating does with a name that exists.
-enum class IfPresent { MustMatch, Keep, Reset };
 
 /// Every filter and cache, by name. Thread-safe.
 ///
@@ -38,8 +38,8 @@ class Catalog {
     bool is_new;
   };
 
-  /// Without an archive nothing is stored.
-  Catalog(const Environment& environment, Archive* archive);
+  /// Without an archive nothing is stored. Without `make_sequencer`, nothing can be shared.
+  Catalog(const Environment& environment, Archive* archive, SequencerFactory make_sequencer = {});
   Catalog(const Catalog&) = delete;
   Catalog& operator=(const Catalog&) = delete;
 
@@ -49,7 +49,10 @@ class Catalog {
   std::shared_ptr<Holder> find(std::string_view name, Type type) const;
   /// Null if there is none.
   std::shared_ptr<Holder> find_any(std::string_view name) const EXCLUDES(names_mutex_);
-  /// Throws if there is none of that type, or if it answers 503.
+  /// Throws if there is none of that type. For a shared one, it waits to learn what other sidecars
+  /// have done, unless the store is known to be failing.
+  Status current_status(std::string_view name, Type type) const;
+  /// The same, but throws if it answers 503.
   Status available_status(std::string_view name, Type type) const;
   /// In order of name.
   std::vector<std::shared_ptr<Holder>> list() const EXCLUDES(names_mutex_);
@@ -69,6 +72,14 @@ class Catalog {
   void restore(const std::shared_ptr<Holder>& holder, std::shared_ptr<Journal> journal = {})
       EXCLUDES(names_mutex_);
 
+  /// Lists a shared one, which answers 503 until it has caught up with the store.
+  void restore(const std::string& name, const Bookmark& bookmark);
+
+  // A Sequencer calls these, for what any sidecar has done to a shared one.
+  void save_bookmark(const Holder& holder, const Bookmark& bookmark) const;
+  void keep_locally(const std::shared_ptr<Holder>& holder) const;
+  void forget(Holder& holder) EXCLUDES(names_mutex_);
+
   /// Holder::maintain for each.
   void maintain() const;
 
@@ -76,11 +87,17 @@ class Catalog {
   class NameLock;
 
   std::shared_ptr<Holder> predecessor(const std::string& name, Type type) const;
+  std::shared_ptr<Sequencer> sequencer_for(const std::shared_ptr<Holder>& holder,
+                                           const Bookmark* bookmark = nullptr);
+  std::shared_ptr<Holder> unjoined(const std::string& name, Type type) const;
+  Created create_shared(const std::string& name, const Settings& settings, IfPresent if_present,
+                        const std::shared_ptr<Holder>& old);
   Created install(const std::shared_ptr<Holder>& built, const std::shared_ptr<Holder>& old);
   Holder::Store storing(Holder& contents, const std::shared_ptr<Holder>& owner) const;
 
   Environment environment_;
   Archive* const archive_;
+  const SequencerFactory make_sequencer_;
 
   mutable Mutex names_mutex_;
   std::map<std::string, std::shared_ptr<Holder>, std::less<>> names_ GUARDED_BY(names_mutex_);

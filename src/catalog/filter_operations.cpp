@@ -17,10 +17,24 @@ Filter& as_filter(Structure& structure) {
 LazyHashes& BatchOperation::hashes(Hashing hashing) {
   // An Idempotency-Key's ticket is made from whole hashes.
   if (!batch_.idempotency_key.empty() && role() != Role::Read) hashing.halves = Halves::Both;
+  if (hashes_ && hashes_->is_sealed() && hashes_->seed() != hashing.seed) throw OutdatedHashes();
   if (!hashes_ || hashes_->seed() != hashing.seed)
     return hashes_.emplace(part_, hashing.seed, hashing.halves);
   hashes_->require(hashing.halves);
   return *hashes_;
+}
+
+void BatchOperation::propose_as(CommandCode command, const Structure& structure, Writer& out) {
+  Hashing hashing = structure.hashing();
+  if (hashes_ && hashes_->is_sealed()) {  // An earlier proposal's hashes turned out to be outdated.
+    hashes_.reset();
+    hashing.halves = Halves::Both;
+  }
+  if (!batch_.idempotency_key.empty())
+    static_cast<const Filter&>(structure).require_room_for_reply(batch_.keys.size());
+  out.put(command);
+  out.put_text(batch_.idempotency_key);
+  hashes(hashing).write(out);
 }
 
 void BatchOperation::select(Keys part) {
@@ -98,6 +112,16 @@ bool Remove::step(Structure& structure, const Effects& effects) {
   Filter& filter = as_filter(structure);
   answers_ = filter.remove(hashes(filter.hashing()).all(), batch_.idempotency_key, effects);
   return true;
+}
+
+Rotate::Rotate(Reader& proposal) : Operation(Role::Admin) {
+  const bool has_capacity = proposal.get<bool>();
+  const auto capacity = proposal.get<uint64_t>();
+  if (has_capacity) capacity_ = capacity;
+}
+
+void Rotate::propose(const Structure& /*structure*/, Writer& out) {
+  out.put(CommandCode::Rotate, capacity_.has_value(), capacity_.value_or(0));
 }
 
 bool Rotate::step(Structure& structure, const Effects& effects) {

@@ -22,12 +22,18 @@ class BatchOperation : public Operation {
   /// Valid once it is done.
   const Answers& answers() const { return answers_; }
 
-  void prepare(Hashing hashing) override { hashes(hashing); }
+  void prepare(Hashing hashing) override {
+    if (!hashes_ || !hashes_->is_sealed()) hashes(hashing);
+  }
 
  protected:
   BatchOperation(Role role, const Batch& batch)
       : Operation(role), batch_(batch), part_(batch.keys) {}
 
+  BatchOperation(Role role, Reader& proposal)
+      : Operation(role), batch_{.idempotency_key = proposal.get_text()}, hashes_(proposal) {}
+
+  void propose_as(CommandCode command, const Structure& structure, Writer& out);
   /// The hashes of `part_`. They are worked out again only if the filter has come to need others.
   LazyHashes& hashes(Hashing hashing);
   /// Moves on to other keys of the batch.
@@ -61,7 +67,9 @@ class Check final : public BatchOperation {
 class Add final : public BatchOperation {
  public:
   explicit Add(const Batch& batch) : BatchOperation(Role::Insert, batch) {}
+  explicit Add(Reader& proposal) : BatchOperation(Role::Insert, proposal) {}
 
+  void propose(const Structure& structure, Writer& out) override { propose_as(CommandCode::Add, structure, out); }
   bool step(Structure& structure, const Effects& effects) override;
   void report(const Counters& counters) override;
 
@@ -72,14 +80,18 @@ class Add final : public BatchOperation {
 class Remove final : public BatchOperation {
  public:
   explicit Remove(const Batch& batch) : BatchOperation(Role::Erase, batch) {}
+  explicit Remove(Reader& proposal) : BatchOperation(Role::Erase, proposal) {}
 
+  void propose(const Structure& structure, Writer& out) override { propose_as(CommandCode::Remove, structure, out); }
   bool step(Structure& structure, const Effects& effects) override;
 };
 
 class Rotate final : public Operation {
  public:
   explicit Rotate(std::optional<uint64_t> capacity) : Operation(Role::Admin), capacity_(capacity) {}
+  explicit Rotate(Reader& proposal);
 
+  void propose(const Structure& structure, Writer& out) override;
   bool step(Structure& structure, const Effects& effects) override;
   const Rotation& rotation() const { return rotation_; }
 

@@ -1,6 +1,7 @@
 #include "catalog/holder.h"
 
 #include <cassert>
+#include <future>
 #include <thread>
 
 #include "base/finally.h"
@@ -81,7 +82,12 @@ Progress Holder::write(Patience patience, Change change) {
         // Even a change that fails may have moved a window on, or freed memory.
         const Finally publishing([this]() NO_THREAD_SAFETY_ANALYSIS { publish(); });
         RecordSink* const records = journal_ || !snapshots_.empty() ? this : nullptr;
-        change(changed, Effects{environment_.clock.now(), records, events_, discarded});
+        Effects effects{log_time_, records, events_, discarded, agreed_spare_};
+        if (effects.now == 0) {
+          effects.now = environment_.clock.now();
+          effects.agreed_spare.reset();
+        }
+        change(changed, effects);
         return Progress::Done;
       }
     }
@@ -105,34 +111,82 @@ void Holder::publish() {
   evictable_bytes_.store(structure_->memory().evictable(), kRelaxed);
 }
 
-Progress Holder::try_run(Operation& operation, Patience patience) {
+Progress Holder::try_run(Operation& operation, Patience patience,
+                         const std::function<void()>& ready) {
+  const Role role = operation.role();
+  try {
+    const Progress progress = advance(operation, patience, ready);
+    const bool cures = role == Role::Insert || role == Role::Admin;
+    if (progress == Progress::Done && cures && refused_at_ != 0) refused_at_ = 0;
+    return progress;
+  } catch (const Error& error) {
+    const bool is_shortage =
+        error.fault() == Fault::NoRoom || (error.fault() == Fault::Unavailable && has_journal_);
+    if (is_shortage && (role == Role::Insert || role == Role::Erase)) note_refusal(error);
+    throw;
+  }
+}
+
+Progress Holder::advance(Operation& operation, Patience patience,
+                         const std::function<void()>& ready) {
+  if (operation.failure_) std::rethrow_exception(operation.failure_);
+  if (is_shared_ && !operation.is_applied_ && !operation.is_cleared_) {
+    if (const std::shared_ptr<Sequencer> log = sequencer()) {
+      if (operation.role() != Role::Read) operation.prepare({seed_, halves_read_});
+      log->submit(operation, [&operation, ready](std::exception_ptr failure) {
+        operation.failure_ = std::move(failure);
+        operation.is_cleared_ = operation.role() == Role::Read;
+        ready();
+      });
+      return Progress::Queued;
+    }
+  }
+  const Progress progress = run_here(operation, patience, true, false);
+  if (progress == Progress::Replaced) {
+    operation.is_cleared_ = false;
+    if (is_shared_) return advance(operation, patience, ready);  // It has just become shared.
+  }
+  if (progress != Progress::Done || !operation.unsynced_) return progress;
+  if (patience == Patience::Brief) return Progress::Busy;
+  operation.unsynced_->sync_to(operation.journal_position_);
+  return Progress::Done;
+}
+
+/// Takes the operation's steps on this process's structure.
+Progress Holder::run_here(Operation& operation, Patience patience, bool is_own, bool is_from_log) {
   const bool reads = operation.role() == Role::Read;
   while (!operation.is_applied_) {
     operation.prepare({seed_, halves_read_});
-    const Progress progress =
-        reads ? read_step(operation, patience) : write_step(operation, patience);
+    const Progress progress = reads ? read_step(operation, patience)
+                                    : write_step(operation, patience, is_own, is_from_log);
     if (progress != Progress::Done) return progress;
-    operation.report({name_, environment_.clock.now(), tallies_, events_, environment_.skips});
+    if (is_own)
+      operation.report({name_, environment_.clock.now(), tallies_, events_, environment_.skips});
     if (operation.is_applied_) break;
     if (patience == Patience::Brief) return Progress::Busy;
     if (!reads) let_others_in();
   }
-  if (operation.unsynced_) {
-    if (patience == Patience::Brief) return Progress::Busy;
-    operation.unsynced_->sync_to(operation.journal_position_);
-  }
   return Progress::Done;
 }
 
+bool Holder::run_unless_deleted(Operation& operation) {
+  for (;;) {
+    const auto ready = std::make_shared<std::promise<void>>();
+    const Progress progress = try_run(operation, Patience::Unlimited, [ready] { ready->set_value(); });
+    if (progress != Progress::Queued) return progress == Progress::Done;
+    ready->get_future().wait();
+  }
+}
+
 void Holder::run(Operation& operation) {
-  if (try_run(operation, Patience::Unlimited) == Progress::Replaced) throw no_such(name_, type_);
+  if (!run_unless_deleted(operation)) throw no_such(name_, type_);
 }
 
 Progress Holder::read_step(Operation& operation, Patience patience) {
-  const Millis now = environment_.clock.now();
-  if (next_expiry_ <= now) {
-    const Progress progress = write(
-        patience, [](Structure& changed, const Effects& effects) { changed.expire(effects); });
+  const Millis now = read_time();
+  if (next_expiry_ <= now && !is_shared_) {
+    const Progress progress =
+        write(patience, [](Structure& changed, const Effects& effects) { changed.expire(effects); });
     if (progress != Progress::Done) return progress;
   }
   if (!lock_.try_lock_shared(patience)) return Progress::Busy;
@@ -143,31 +197,28 @@ Progress Holder::read_step(Operation& operation, Patience patience) {
   return Progress::Done;
 }
 
-Progress Holder::write_step(Operation& operation, Patience patience) {
-  const Role role = operation.role();
-  bool has_begun = false;
+Progress Holder::write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log) {
+  bool has_become_shared = false;
   const auto step = [&](Structure& changed, const Effects& effects) NO_THREAD_SAFETY_ANALYSIS {
-    has_begun = true;
-    operation.is_applied_ = operation.step(changed, effects);
-    if (role != Role::Erase && refused_at_ != 0) refused_at_ = 0;
+    has_become_shared = is_shared_ && !is_from_log;
+    if (has_become_shared) return;
+    static LiveEventCounts uncounted;
+    operation.is_applied_ =
+        operation.step(changed, {effects.now, effects.records, is_own ? events_ : uncounted,
+                                 effects.discarded, effects.agreed_spare});
     if (!syncs_each_write_) return;
     operation.unsynced_ = journal_;
     operation.journal_position_ = journal_->position();
   };
-  try {
-    for (Room room(environment_);;) {
-      try {
-        return write(patience, step);
-      } catch (const OutOfMemory& refusal) {
-        // Making room takes other holders' locks, so it is for a worker, with this one released.
-        if (patience == Patience::Brief) return Progress::Busy;
-        if (!room.make(refusal.shortfall())) throw;
-      }
+  for (Room room(environment_);;) {
+    try {
+      const Progress progress = write(patience, step);
+      return has_become_shared ? Progress::Replaced : progress;
+    } catch (const OutOfMemory& refusal) {
+      // Making room takes other holders' locks, so it is for a worker, with this one released.
+      if (patience == Patience::Brief) return Progress::Busy;
+      if (!room.make(refusal.shortfall())) throw;
     }
-  } catch (const Error& error) {
-    const bool is_shortage = error.fault() == Fault::NoRoom || error.fault() == Fault::Unavailable;
-    if (has_begun && is_shortage && role != Role::Admin) note_refusal(error);
-    throw;
   }
 }
 
@@ -199,11 +250,11 @@ Status Holder::status(Patience patience) const {
       status.settings = structure_->settings();
       status.target_fp_rate = status.settings.fp_rate;
       status.memory_bytes = structure_->memory().bytes();
-      structure_->describe(status, now);
+      structure_->describe(status, read_time());
       tallies_.describe(status, now);
     }
   }
-  const MutexLock lock(notes_mutex_);
+  MutexLock lock(notes_mutex_);
   // One that is busy, or was deleted a moment ago, is described as it last was.
   if (status.capacity != 0 || !status.unavailable.empty()) {
     last_status_ = status;
@@ -213,6 +264,9 @@ Status Holder::status(Patience patience) const {
   status.events = events_.read();
   if (refused_at_ != 0 && now - refused_at_ < kRefusalShownFor) status.refusal = refusal_;
   status.config_error = config_error_;
+  const std::shared_ptr<Sequencer> log = sequencer_;
+  lock.unlock();
+  if (log) log->describe(status);
   return status;
 }
 
@@ -250,7 +304,7 @@ void Holder::warm_memory() const {
 }
 
 void Holder::save_tallies(Patience patience) {
-  if (!tallies_.take_changed()) return;
+  if (!has_journal_ || !tallies_.take_changed()) return;
   const auto save = [this](Structure& /*unchanged*/, const Effects& effects) {
     Writer operations;
     operations.put(Op::Tallies);
@@ -292,7 +346,8 @@ void Holder::finish_loading() {
 void Holder::open(std::shared_ptr<Journal> journal) {
   {
     const WriteLock lock(lock_);
-    if (structure_) structure_->memory().finish_building();
+    if (structure_) structure_->memory().finish_building(is_shared_);
+    has_journal_ = journal != nullptr;
     syncs_each_write_ = journal && journal->syncs_each_write();
     journal_ = std::move(journal);
   }
@@ -363,10 +418,66 @@ void Holder::erase(const std::function<void()>& erase_stored) {
   std::unique_ptr<Structure> old;
   with_writes_paused([&] {
     erase_stored();
+    forget_sequencer();
     const WriteLock lock(lock_);
     old = release_structure();
     is_deleted_ = true;
   });
+}
+
+std::shared_ptr<Sequencer> Holder::sequencer() const {
+  const MutexLock lock(notes_mutex_);
+  return sequencer_;
+}
+
+void Holder::start_sharing(std::shared_ptr<Sequencer> sequencer) {
+  {
+    const MutexLock lock(notes_mutex_);
+    sequencer_ = std::move(sequencer);
+  }
+  is_shared_ = true;
+  open(nullptr);
+}
+
+void Holder::stop_sharing(const Store& store) {
+  with_writes_paused([&] {
+    std::shared_ptr<Journal> journal = store();
+    forget_sequencer();
+    open(std::move(journal));
+  });
+}
+
+void Holder::forget_sequencer() {
+  is_shared_ = false;
+  log_time_ = 0;
+  clock_offset_ = 0;
+  const MutexLock lock(notes_mutex_);
+  sequencer_.reset();
+}
+
+void Holder::propose(Operation& operation, Writer& out) const {
+  const ReadLock lock(lock_);
+  operation.propose(structure(), out);
+}
+
+void Holder::follow_log(Millis time, uint64_t spare_bytes) {
+  agreed_spare_ = spare_bytes;
+  log_time_ = std::max<Millis>(1, time);
+}
+
+void Holder::apply(Operation& operation, bool is_own) {
+  run_here(operation, Patience::Unlimited, is_own, true);
+}
+
+void Holder::expire() {
+  if (next_expiry_ > log_time_) return;
+  write(Patience::Unlimited,
+        [](Structure& changed, const Effects& effects) { changed.expire(effects); });
+}
+
+Settings Holder::settings() const {
+  const ReadLock lock(lock_);
+  return structure().settings();
 }
 
 }  // namespace bloomgauge

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/fair_lock.h"
-#include "catalog/operation.h"
+#include "catalog/sharing.h"
 
 namespace bloomgauge {
 
@@ -27,6 +27,7 @@ struct Environment {
 enum class Progress {
   Done,
   Busy,      ///< It would have to wait. Go on with Unlimited patience, on a worker.
+  Queued,    ///< It is shared. Go on when `ready` is called, and do not touch the operation before.
   Replaced,  ///< It was deleted, and the operation was not applied. Look the name up again.
 };
 
@@ -51,13 +52,16 @@ class Holder final : private RecordSink {
   /// The part of its memory that it would give up for another's write.
   uint64_t evictable_bytes() const { return evictable_bytes_; }
 
-  /// Throws the refusal if the operation fails.
-  Progress try_run(Operation& operation, Patience patience) EXCLUDES(lock_);
-  /// Waits as long as it takes. Throws NotFound if it was deleted meanwhile.
+  /// Throws the refusal if the operation fails. `ready` is called from another thread.
+  Progress try_run(Operation& operation, Patience patience, const std::function<void()>& ready)
+      EXCLUDES(lock_);
+  /// Waits as long as it takes. Returns false if it was deleted meanwhile.
+  [[nodiscard]] bool run_unless_deleted(Operation& operation);
+  /// The same, but throws NotFound instead.
   void run(Operation& operation);
-  /// Whether the operation's reply will have to wait for the disk.
-  bool waits_for_sync(const Operation& operation) const {
-    return syncs_each_write_ && operation.role() != Operation::Role::Read;
+  /// Whether the operation's reply will have to wait for the disk or the store.
+  bool must_wait(const Operation& operation) const {
+    return is_shared_ || (syncs_each_write_ && operation.role() != Operation::Role::Read);
   }
 
   /// With Brief patience, the figures are the last that were read if the lock is busy.
@@ -87,11 +91,38 @@ class Holder final : private RecordSink {
   /// Ends it, unless `erase_stored` throws.
   void erase(const std::function<void()>& erase_stored);
 
+  /// Null unless it is shared.
+  std::shared_ptr<Sequencer> sequencer() const EXCLUDES(notes_mutex_);
+  /// Has `sequencer` order all that follows, in place of any journal. No write may be under way.
+  void start_sharing(std::shared_ptr<Sequencer> sequencer) EXCLUDES(lock_, notes_mutex_);
+  /// Makes it local again, unless `store` throws.
+  void stop_sharing(const Store& store);
+
+  // These are for its Sequencer.
+  /// Calls Operation::propose.
+  void propose(Operation& operation, Writer& out) const EXCLUDES(lock_);
+  /// Sets the time and the free memory that the log gives for the changes that follow.
+  void follow_log(Millis time, uint64_t spare_bytes);
+  /// Sets how far the store's clock is ahead of this process's, for reads.
+  void set_clock_offset(Millis offset) { clock_offset_ = offset; }
+  /// Applies an operation from the log. Another sidecar's is not counted here.
+  void apply(Operation& operation, bool is_own);
+  /// Ends the windows that are over by the log's time.
+  void expire();
+  /// Whether a window is over by the store's clock.
+  bool is_expiry_due() const { return next_expiry_ <= read_time(); }
+  Tallies& tallies() { return tallies_; }
+  /// Those of its structure, in which `shared` is always false.
+  Settings settings() const EXCLUDES(lock_);
+
  private:
   friend class Snapshot;
 
+  Progress advance(Operation& operation, Patience patience, const std::function<void()>& ready);
+  Progress run_here(Operation& operation, Patience patience, bool is_own, bool is_from_log);
+  Millis read_time() const { return environment_.clock.now() + clock_offset_; }
   Progress read_step(Operation& operation, Patience patience) EXCLUDES(lock_);
-  Progress write_step(Operation& operation, Patience patience) EXCLUDES(lock_);
+  Progress write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log) EXCLUDES(lock_);
   template <class Change>
   Progress write(Patience patience, Change change) EXCLUDES(lock_, gate_);
   void with_writes_paused(const std::function<void()>& work) EXCLUDES(lock_, gate_);
@@ -99,6 +130,7 @@ class Holder final : private RecordSink {
   [[nodiscard]] std::unique_ptr<Structure> release_structure() REQUIRES(lock_);
   Structure& structure() const REQUIRES_SHARED(lock_);
   void append(std::string_view record) override REQUIRES(lock_);
+  void forget_sequencer() EXCLUDES(notes_mutex_);
   void publish() REQUIRES(lock_);
   void note_refusal(const Error& error) EXCLUDES(notes_mutex_);
   void let_others_in() const;
@@ -127,11 +159,19 @@ class Holder final : private RecordSink {
   std::atomic<Millis> next_expiry_{kNever};
   std::atomic<uint64_t> memory_bytes_{0};
   std::atomic<uint64_t> evictable_bytes_{0};
+  std::atomic<bool> has_journal_{false};
   std::atomic<bool> syncs_each_write_{false};
+  std::atomic<bool> is_shared_{false};
+
+  // These are zero unless it is shared, or is being built to replace one that is.
+  std::atomic<Millis> log_time_{0};
+  std::atomic<uint64_t> agreed_spare_{0};
+  std::atomic<Millis> clock_offset_{0};
 
   /// When a write was last refused, or zero if one has succeeded since.
   std::atomic<Millis> refused_at_{0};
   mutable Mutex notes_mutex_;
+  std::shared_ptr<Sequencer> sequencer_ GUARDED_BY(notes_mutex_);
   std::string refusal_ GUARDED_BY(notes_mutex_);
   Millis refusal_logged_at_ GUARDED_BY(notes_mutex_) = 0;
   std::string config_error_ GUARDED_BY(notes_mutex_);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <string_view>
 
+#include "catalog/command.h"
 #include "catalog/tallies.h"
 #include "structure/skip.h"
 #include "structure/structure.h"
@@ -45,6 +47,9 @@ class Operation {
 
   /// Runs before each step with no lock held, so `hashing` may be out of date by the step.
   virtual void prepare(Hashing /*hashing*/) {}
+  /// For a write to a shared filter or cache: writes the command from which every other sidecar
+  /// makes the same operation. Throws a refusal that only this sidecar could know of.
+  virtual void propose(const Structure& /*structure*/, Writer& /*out*/) {}
   /// Runs under the lock, and returns whether the operation is done. If it throws, that step has
   /// changed nothing.
   virtual bool step(Structure& structure, const Effects& effects) = 0;
@@ -56,31 +61,12 @@ class Operation {
 
   const Role role_;
   bool is_applied_ = false;
+  /// For a shared filter or cache: whether the log has let a read go ahead, and what it refused.
+  bool is_cleared_ = false;
+  std::exception_ptr failure_;
   /// The journal that must be synced up to `journal_position_` before the reply, if any.
   std::shared_ptr<Journal> unsynced_;
   uint64_t journal_position_ = 0;
-};
-
-/// Edits a copy of the current settings.
-using SettingsEdit = std::function<void(Settings&)>;
-
-/// Changes settings, and keeps every key.
-class Patch final : public Operation {
- public:
-  explicit Patch(SettingsEdit edit) : Operation(Role::Admin), edit_(std::move(edit)) {}
-
-  bool step(Structure& structure, const Effects& effects) override {
-    Settings next = next_.value_or(structure.settings());
-    if (!next_) edit_(next);
-    structure.settings().validate_change_to(next);
-    const bool is_done = structure.move_towards(next, effects);
-    next_ = next;
-    return is_done;
-  }
-
- private:
-  SettingsEdit edit_;
-  std::optional<Settings> next_;  // Set once the first step has succeeded.
 };
 
 }  // namespace bloomgauge

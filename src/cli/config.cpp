@@ -58,7 +58,7 @@ Json patch_changes(Catalog& catalog, Holder& holder, const Config::Entry& entry,
 
 /// Returns what now counts as applied. One that finds no room answers 503, and the others serve.
 Json create(Catalog& catalog, const Config::Entry& entry) try {
-  catalog.create(entry.name, entry.settings, IfPresent::Keep);
+  catalog.create(entry.name, entry.settings, IfPresent::Await);
   return to_json(entry.settings);
 } catch (const Error& error) {
   if (error.fault() != Fault::NoRoom && error.fault() != Fault::Unavailable) throw;

@@ -143,8 +143,8 @@ void serve(const ServeOptions& options) {
     storage->when_full([&skips] { return skips.give_way(); });
     clock_file.emplace(storage->path(), clock);
   }
-  redis::Sources sources(options.redis);
-  Catalog catalog({clock, memory, &skips}, storage ? &*storage : nullptr);
+  redis::Sources sources(options.redis, request_memory);
+  Catalog catalog({clock, memory, &skips}, storage ? &*storage : nullptr, sources.sequencer_factory());
   Backend backend{.catalog = catalog,
                   .skips = skips,
                   .storage = storage ? &*storage : nullptr,
@@ -183,6 +183,7 @@ void serve(const ServeOptions& options) {
   log::info("stopping", {{"signal", signal == SIGINT ? "SIGINT" : "SIGTERM"}});
   server.drain(kDrainFor);
   for (const auto& holder : catalog.list()) holder->save_tallies(Patience::Brief);
+  sources.close();
   skips.flush();
   const bool is_synced = !storage || storage->close();
   if (clock_file) clock_file->close();

@@ -43,7 +43,7 @@ Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const
   if (hashes.all().empty()) return {};
   const Finally settling([this] { memory_.settle(bytes()); });
   const Ticket ticket = ticket_for(idempotency_key, Op::Add, hashes.all());
-  if (auto first = recall_or_reserve(ticket, hashes.all().size(), effects.now))
+  if (auto first = recall_or_reserve(ticket, hashes.all().size(), effects))
     return {.seen = std::move(*first), .is_repeat = true};
   if (settings_.window != 0) pass_time(true, effects);
 
@@ -71,7 +71,8 @@ Chain::Addition Filter::add_to_chain(LazyHashes& lazy, const Ticket& ticket,
   Generations before;
   const auto make_room = [&](const Chain& full) {
     if (before.empty()) before = full.generations();
-    Generations next = policy(settings_, effects.now).after_full(full.generations());
+    Generations next = policy(settings_, effects).after_full(full.generations());
+    memory_.require_spare(full.growth_for(next), effects.agreed_spare);
     Pages spare = spare_for(full, next);
     reserve_up_to(full.bytes() + full.growth_for(next));
     lazy.require(next.back().shape.halves_read());
@@ -103,7 +104,7 @@ Answers Filter::remove(Hashes hashes, std::string_view idempotency_key, const Ef
   }
   const Finally settling([this] { memory_.settle(bytes()); });
   const Ticket ticket = ticket_for(idempotency_key, Op::Remove, hashes);
-  if (auto first = recall_or_reserve(ticket, hashes.size(), effects.now)) return std::move(*first);
+  if (auto first = recall_or_reserve(ticket, hashes.size(), effects)) return std::move(*first);
   pass_time(false, effects);
 
   Answers removed(hashes.size());
@@ -119,17 +120,21 @@ Answers Filter::remove(Hashes hashes, std::string_view idempotency_key, const Ef
 
 /// Returns the first reply to a repeated request. For a new one, reserves the memory to keep its
 /// reply.
-std::optional<Answers> Filter::recall_or_reserve(const Ticket& ticket, size_t keys, Millis now) {
+std::optional<Answers> Filter::recall_or_reserve(const Ticket& ticket, size_t keys, const Effects& effects) {
   if (!ticket) return std::nullopt;
-  if (auto first = replies_.recall(*ticket, keys, now)) return first;
+  if (auto first = replies_.recall(*ticket, keys, effects.now)) return first;
+  if (!effects.agreed_spare) require_room_for_reply(keys);
+  memory_.reserve(ReplyMemory::bytes_for(keys));
+  return std::nullopt;
+}
+
+void Filter::require_room_for_reply(size_t keys) const {
   if (replies_.bytes() + ReplyMemory::bytes_for(keys) > memory_.budget().limit() / 4) {
     throw Error(
         Fault::NoRoom,
         "the replies kept for Idempotency-Key fill their quarter of the memory budget; "
         "retry as they expire, within ten minutes, and send larger batches, or raise --max-memory");
   }
-  memory_.reserve(ReplyMemory::bytes_for(keys));
-  return std::nullopt;
 }
 
 /// Writes an add or a remove in one record with its reply, and keeps that reply.
@@ -151,10 +156,10 @@ void Filter::commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted
 }
 
 /// A change that can be refused may count on the memory that caches would then give up.
-Policy Filter::policy(const Settings& settings, Millis now, bool refusable) const {
+Policy Filter::policy(const Settings& settings, const Effects& effects, bool refusable) const {
   const Budget& budget = memory_.budget();
-  return {settings, now,
-          budget.available() + spare_.bytes() + (refusable ? budget.evictable() : 0)};
+  const uint64_t spare = (refusable ? budget.obtainable() : budget.available()) + spare_.bytes();
+  return {settings, effects.now, effects.agreed_spare.value_or(spare)};
 }
 
 /// The spare pages, if `next` has a new table that could use them.
@@ -162,14 +167,15 @@ Pages Filter::spare_for(const Chain& chain, const Generations& next) {
   return chain.find_table(next.back().id) == nullptr ? spare_.take() : Pages();
 }
 
-Chain Filter::relisted(const Chain& chain, Generations next) {
+Chain Filter::relisted(const Chain& chain, Generations next, const Effects& effects) {
+  memory_.require_spare(chain.growth_for(next), effects.agreed_spare);
   Pages spare = spare_for(chain, next);
   memory_.reserve(chain.growth_for(next));
   return chain.relisted(std::move(next), std::move(spare));
 }
 
 void Filter::create(const Effects& effects) {
-  const Policy rules = policy(settings_, effects.now);
+  const Policy rules = policy(settings_, effects);
   // A filter that would never have the memory to rotate is refused now.
   memory_.reserve(rules.first().front().shape.bytes() * rules.epochs_at_once());
   chain_ = chain_.relisted(rules.first());
@@ -182,7 +188,7 @@ Rotation Filter::rotate(std::optional<uint64_t> capacity, const Effects& effects
   next.validate();
   pass_time(false, effects);
   const uint64_t held = observer_.keys_held(chain_.generations());
-  change(next, policy(next, effects.now).after_manual_rotate(chain_.generations()),
+  change(next, policy(next, effects).after_manual_rotate(chain_.generations()),
          "it was asked to", effects);
   const uint64_t kept = observer_.keys_held(chain_.generations());
   return {.dropped_keys = held - std::min(held, kept), .at_risk_keys = kept};
@@ -196,7 +202,7 @@ bool Filter::move_towards(const Settings& next, const Effects& effects) {
   change(next,
          next == same_tables
              ? chain_.generations()
-             : policy(next, effects.now).after_change(chain_.generations(), settings_),
+             : policy(next, effects).after_change(chain_.generations(), settings_),
          "its settings changed", effects);
   return true;
 }
@@ -205,7 +211,7 @@ bool Filter::move_towards(const Settings& next, const Effects& effects) {
 void Filter::change(const Settings& settings, Generations next, std::string_view reason,
                     const Effects& effects) {
   const Finally settling([this] { memory_.settle(bytes()); });
-  Chain chain = relisted(chain_, std::move(next));
+  Chain chain = relisted(chain_, std::move(next), effects);
   Writer operations;
   write_settings(operations, settings);
   write_list(operations, chain.generations());
@@ -219,12 +225,17 @@ void Filter::change(const Settings& settings, Generations next, std::string_view
 /// A window ends on time even if the journal is failing, so the record of that waits for the next
 /// write. A restart before then comes to the same list, or to a later one.
 void Filter::pass_time(bool adding, const Effects& effects) {
-  const Policy rules = policy(settings_, effects.now, adding);
+  const Policy rules = policy(settings_, effects, adding);
   if (!rules.is_due(chain_.generations(), adding)) return;
   Generations next = rules.after_time(chain_.generations(), adding);
-  Chain chain = adding ? relisted(chain_, std::move(next)) : chain_.relisted(std::move(next));
+  Chain chain = adding ? relisted(chain_, std::move(next), effects) : chain_.relisted(std::move(next));
   const Chain before = std::exchange(chain_, std::move(chain));
-  list_unrecorded_ = true;
+  list_unrecorded_ = !effects.agreed_spare;
+  if (effects.agreed_spare) {  // Then only snapshots follow, and they must get this very list.
+    Writer operations;
+    write_list(operations, chain_.generations());
+    effects.record(operations);
+  }
   adopt_list(before.generations(), "its window moved on", effects);
 }
 
@@ -269,7 +280,7 @@ void Filter::merge_with(const Filter& target, const Effects& effects) {
   memory_.reserve(target.bytes() + chain_.bytes());
   const Chain merged = chain_.merged_with(target.chain_, settings_.fp_rate);
   observer_.merge(target.observer_);
-  chain_ = relisted(merged, policy(settings_, effects.now).after_merge(merged.generations()));
+  chain_ = relisted(merged, policy(settings_, effects).after_merge(merged.generations()), effects);
   replies_ = target.replies_;
   follow_list();
 }
@@ -367,7 +378,7 @@ void Filter::replay(Op op, Reader& in, const Effects& effects) {
       replay_settings(in);
       break;
     case Op::List:
-      chain_ = relisted(chain_, read_list(in, settings_.kind));
+      chain_ = relisted(chain_, read_list(in, settings_.kind), effects);
       observer_.follow(chain_.generations(), settings_);
       break;
     case Op::BrokenTargets:

@@ -43,6 +43,8 @@ class Filter final : public Structure {
   /// not empty needs both halves of the hashes.
   Findings add(LazyHashes& hashes, std::string_view idempotency_key, const Effects& effects);
   Answers remove(Hashes hashes, std::string_view idempotency_key, const Effects& effects);
+  /// Throws if the reply to that many keys could not be kept for an Idempotency-Key.
+  void require_room_for_reply(size_t keys) const;
   Rotation rotate(std::optional<uint64_t> capacity, const Effects& effects);
   /// Takes in the keys and settings of `target`, which this one is about to replace.
   void merge_with(const Filter& target, const Effects& effects);
@@ -64,14 +66,14 @@ class Filter final : public Structure {
  private:
   using Ticket = std::optional<ReplyMemory::Ticket>;
 
-  std::optional<Answers> recall_or_reserve(const Ticket& ticket, size_t keys, Millis now);
+  std::optional<Answers> recall_or_reserve(const Ticket& ticket, size_t keys, const Effects& effects);
   Chain::Addition add_to_chain(LazyHashes& lazy, const Ticket& ticket, const Effects& effects);
   void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,
                    const Answers& answers, const Effects& effects);
 
-  Policy policy(const Settings& settings, Millis now, bool refusable = true) const;
+  Policy policy(const Settings& settings, const Effects& effects, bool refusable = true) const;
   Pages spare_for(const Chain& chain, const Generations& next);
-  Chain relisted(const Chain& chain, Generations next);
+  Chain relisted(const Chain& chain, Generations next, const Effects& effects);
   void change(const Settings& settings, Generations next, std::string_view reason,
               const Effects& effects);
   void pass_time(bool adding, const Effects& effects);

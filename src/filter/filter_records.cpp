@@ -40,12 +40,7 @@ void write_keys(Writer& out, Op op, Hashes hashes, const Homes& homes, const Gen
   const bool halves = std::all_of(homes.data(), homes.data() + home_count, reads_half);
   out.reserve(out.size() + hashes.size() * (halves ? 8 : 16) + home_count + 64);
   out.put(op, list.back().keys, halves, one_home, static_cast<uint32_t>(hashes.size()));
-  if (halves) {
-    char* at = out.extend(hashes.size() * 8);
-    for (size_t i = 0; i < hashes.size(); ++i) store(at + i * 8, hashes[i].low);
-  } else {
-    out.put_raw({reinterpret_cast<const char*>(hashes.data()), hashes.size_bytes()});
-  }
+  write_hashes(out, halves ? Halves::Low : Halves::Both, hashes);
   out.put_raw({reinterpret_cast<const char*>(homes.data()), home_count});
 }
 
@@ -55,9 +50,7 @@ StoredKeys read_keys(Reader& in, const Generations& list) {
   const bool one_home = in.get<bool>();
   const size_t count = in.get_count(width);
   keys.hashes.resize(count);
-  const char* at = in.get_raw(count * width).data();
-  for (size_t i = 0; i < count; ++i, at += width)
-    keys.hashes[i] = {load<uint64_t>(at), width == 8 ? 0 : load<uint64_t>(at + 8)};
+  read_hashes(in, width == 8 ? Halves::Low : Halves::Both, keys.hashes);
   const std::string_view stored = in.get_raw(one_home ? std::min<size_t>(1, count) : count);
   Homes& homes = keys.homes;
   homes.assign(stored.begin(), stored.end());

@@ -83,11 +83,9 @@ constexpr std::array kFilterGauges = std::to_array<FilterGauge>({
     {"cache_bloom_fp", "MISS_BLOOM_FP replies since the cache was created or reset.",
      cache_stat<&CacheStats::misses>},
     {"cache_entries", "Keys that have a value.",
-     [](const Status& s) { return s.cache && !s.settings.shared ? number(s.cache->entries) : std::nullopt; }},
+     [](const Status& s) { return s.cache ? number(s.cache->entries) : std::nullopt; }},
     {"cache_content_bytes", "Size of the entries, as max_bytes counts it.",
-     [](const Status& s) { return s.cache && !s.settings.shared ? number(s.cache->bytes) : std::nullopt; }},
-    {"cache_filter_trusted", "For a shared cache: 1 while this sidecar's filter is up to date, and so is used.",
-     [](const Status& s) { return number(s.filter_trusted); }},
+     [](const Status& s) { return s.cache ? number(s.cache->bytes) : std::nullopt; }},
 });
 
 struct FilterCounter {
@@ -252,6 +250,14 @@ class Collector final : public prometheus::Collectable {
     family("source_up", "1 if a watched server, or the store, answered when it was last asked.");
     for (const auto& source : scrape_.sources) {
       sample({{"source", source.source}, {"role", std::string(source.role)}}, source.up);
+    }
+    family("store_rollbacks_total", "Times that the store went back in time, by what came of it.");
+    for (const auto& source : scrape_.sources) {
+      if (!source.rollbacks) continue;
+      for (size_t i = 0; i < source.rollbacks->size(); ++i) {
+        sample({{"source", source.source}, {"outcome", names_of(redis::Rollback())[i]}},
+               (*source.rollbacks)[i]);
+      }
     }
     family("watch_over_limit", "1 if a watched server has more filters than --watch-limit.");
     for (const auto& source : scrape_.sources)

@@ -1,11 +1,12 @@
 #include "redis/sources.h"
 
 #include "base/units.h"
+#include "redis/log/store.h"
 #include "redis/watch/watcher.h"
 
 namespace bloomgauge::redis {
 
-Sources::Sources(const SourceOptions& options) {
+Sources::Sources(const SourceOptions& options, Budget& buffers) {
   const Client::Options client{options.ca_file, parse_duration(options.timeout, "--redis-timeout")};
   const Watcher::Options watching{options.watch_match, options.watch_limit,
                                   parse_duration(options.watch_interval, "--watch-interval")};
@@ -20,9 +21,20 @@ Sources::Sources(const SourceOptions& options) {
   for (const auto& entry : watched) {
     watchers_.push_back(std::make_unique<Watcher>(entry.second, client, watching));
   }
+  if (!options.store.empty())
+    store_ = std::make_unique<Store>(Url::parse(options.store, "--store"), client, buffers);
 }
 
 Sources::~Sources() = default;
+
+SequencerFactory Sources::sequencer_factory() const {
+  if (!store_) return {};
+  return std::bind_front(&Store::make_sequencer, store_.get());
+}
+
+void Sources::close() {
+  if (store_) store_->close();
+}
 
 void Sources::append_watched(std::vector<Status>& statuses) const {
   // The store may be watched too, and two series must not have the same labels.
@@ -41,6 +53,7 @@ std::vector<SourceStatus> Sources::statuses() const {
   std::vector<SourceStatus> all;
   all.reserve(watchers_.size() + 1);
   for (const auto& watcher : watchers_) all.push_back(watcher->source_status());
+  if (store_) all.push_back(store_->status());
   return all;
 }
 

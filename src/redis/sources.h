@@ -4,11 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "catalog/sharing.h"
 #include "redis/link.h"
 #include "structure/status.h"
 
 namespace bloomgauge::redis {
 
+class Store;
 class Watcher;
 
 /// The flags about Redis, as typed. docs/running.md describes each. Empty is not given.
@@ -26,8 +28,13 @@ struct SourceOptions {
 class Sources {
  public:
   /// Throws on a flag that will not do, but not because a server is down.
-  explicit Sources(const SourceOptions& options);
+  Sources(const SourceOptions& options, Budget& buffers);
   ~Sources();
+
+  /// Empty without a store.
+  SequencerFactory sequencer_factory() const;
+  /// As Store::close. This one call waits, for half a second at most.
+  void close();
 
   /// Adds the watched filters to those of this process.
   void append_watched(std::vector<Status>& statuses) const;
@@ -35,6 +42,7 @@ class Sources {
 
  private:
   std::vector<std::unique_ptr<Watcher>> watchers_;
+  std::unique_ptr<Store> store_;
 };
 
 }  // namespace bloomgauge::redis

@@ -55,28 +55,39 @@ void Call::require_body_size(uint64_t size) const {
 
 bool Call::start() {
   started_ = std::chrono::steady_clock::now();
-  const bool is_quick =
-      route().place == Place::Loop && !is_gzip_ && request.body.size() <= kLargestLoopBody;
-  return (is_quick && serve(Patience::Brief)) || !hand_off();
+  return schedule();
 }
 
-/// Returns whether the call now has its response.
-bool Call::serve(Patience patience) try {
+void Call::go_on() {
+  if (schedule()) request.resume();
+}
+
+/// Serves the call here or passes it on. Returns whether it has its response; if not, another
+/// thread may already have it, and it must not be touched.
+bool Call::schedule() {
+  const bool is_quick =
+      route().place == Place::Loop && !is_gzip_ && request.body.size() <= kLargestLoopBody;
+  const Served served = is_quick ? serve(Patience::Brief) : Served::NeedsWorker;
+  return (served == Served::NeedsWorker ? hand_off() : served) == Served::Answered;
+}
+
+Served Call::serve(Patience patience) try {
   if (std::exchange(is_gzip_, false)) {
     request.body = request.body_buffer = gunzip(request.body, request.memory);
     require_body_size(request.body.size());
   }
-  return entry_.serve(*this, patience) == Served::Answered;
+  return entry_.serve(*this, patience);
 } catch (...) {
   respond(reply_for(std::current_exception()));
-  return true;
+  return Served::Answered;
 }
 
-/// Passes the call to another thread. Returns false if it had to refuse it instead.
-bool Call::hand_off() try {
+/// Passes the call to another thread, or refuses it if it cannot wait for one.
+Served Call::hand_off() try {
   const auto job = [this] {
-    [[maybe_unused]] const bool is_answered = serve(Patience::Unlimited);
-    assert(is_answered);
+    const Served served = serve(Patience::Unlimited);
+    assert(served != Served::NeedsWorker);
+    if (served == Served::Queued) return;
     // Freeing a large batch takes long too, so it is not left to the event loop.
     state.reset();
     std::string().swap(request.body_buffer);
@@ -87,11 +98,13 @@ bool Call::hand_off() try {
   Workers& pool = is_transfer()                     ? pools_.transfers
                   : route().place == Place::Monitor ? pools_.monitors
                                                     : pools_.workers;
-  pool.submit(job, name.empty() ? route().pattern : name);
-  return true;
+  // Reads have a lane of their own, because they go on while a name's writes are paused.
+  const std::string lane = name.empty() ? route().pattern : name;
+  pool.submit(job, route().access == Access::Write ? lane : lane + "/read");
+  return Served::Queued;
 } catch (...) {
   respond(reply_for(std::current_exception()));
-  return false;
+  return Served::Answered;
 }
 
 void Call::charge_for_waiting() {

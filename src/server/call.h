@@ -37,6 +37,9 @@ class Call final : public Handler {
   Reply refuse(const Error& error) override;
   bool start() override;
 
+  /// Serves a call that was Queued, from any thread, without blocking it.
+  void go_on();
+
   const Route& route() const { return entry_.route; }
   /// Charges the memory that the request holds, before it waits anywhere. Throws if that is more
   /// than waiting requests may have.
@@ -57,8 +60,9 @@ class Call final : public Handler {
   std::unique_ptr<State> state;
 
  private:
-  bool serve(Patience patience);
-  bool hand_off();
+  bool schedule();
+  Served serve(Patience patience);
+  Served hand_off();
 
   const Router::Entry& entry_;
   Pools& pools_;

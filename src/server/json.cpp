@@ -251,10 +251,9 @@ Json to_json(const Status& status) {
   json["generations"] = status.generations;
   json["memory_bytes"] = status.memory_bytes;
   if (status.retention) json["retention_seconds"] = to_seconds(*status.retention);
-  if (status.filter_trusted) json["filter_trusted"] = *status.filter_trusted;
   if (const auto& cache = status.cache) {
-    json["entries"] = status.settings.shared ? Json() : Json(cache->entries);
-    json["content_bytes"] = status.settings.shared ? Json() : Json(cache->bytes);
+    json["entries"] = cache->entries;
+    json["content_bytes"] = cache->bytes;
     json["hits"] = cache->stats.hits;
     json["bloom_misses"] = cache->stats.bloom_misses;
     json["misses"] = cache->stats.misses;

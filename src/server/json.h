@@ -5,7 +5,8 @@
 #include <span>
 #include <string>
 
-#include "catalog/filter_operations.h"
+#include "catalog/patch.h"
+#include "filter/filter.h"
 #include "storage/skip_log.h"
 #include "structure/status.h"
 

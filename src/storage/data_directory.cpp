@@ -67,8 +67,8 @@ DataDirectory::~DataDirectory() {
   close();
 }
 
-std::string DataDirectory::path_of(const Holder& holder) const {
-  return fmt::format("{}/{}.{}", path(), holder.name(), name_of(holder.type()));
+std::string DataDirectory::path_of(const std::string& name, Type type) const {
+  return fmt::format("{}/{}.{}", path(), name, name_of(type));
 }
 
 void DataDirectory::load(Catalog& catalog) {
@@ -113,7 +113,12 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
       file.write_at(0, format::header(loader.snapshot_bytes()));
       file.sync();
     }
-    catalog.restore(holder, track(holder, loader.good_bytes(), loader.snapshot_bytes()));
+    if (const auto& bookmark = loader.bookmark()) {
+      expect_stored(bookmark->settings.type == type, "another type than its name says");
+      track(name, type, nullptr, loader.good_bytes(), loader.good_bytes());
+      return catalog.restore(name, *bookmark);
+    }
+    catalog.restore(holder, track(name, type, holder, loader.good_bytes(), loader.snapshot_bytes()));
   } catch (const Error& error) {
     log::error("load_failed", {{"filter", name}, {"path", path}, {"reason", error.what()}});
     const std::string reason = fmt::format(
@@ -125,11 +130,11 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
   }
 }
 
-std::shared_ptr<Journal> DataDirectory::track(const std::shared_ptr<Holder>& holder, uint64_t size,
+std::shared_ptr<Journal> DataDirectory::track(const std::string& name, Type type, const std::shared_ptr<Holder>& holder, uint64_t size,
                                               uint64_t snapshot_size) {
-  const auto file = std::make_shared<DataFile>(path_of(*holder), size, snapshot_size, context_);
+  const auto file = std::make_shared<DataFile>(path_of(name, type), size, snapshot_size, context_);
   const std::lock_guard lock(mutex_);
-  stored_[holder->name()] = {holder, file};
+  stored_[name] = {holder, file};
   return file;
 }
 
@@ -139,7 +144,7 @@ void DataDirectory::vacate(const Holder& holder, const std::function<void()>& ta
   const auto found = stored_.find(holder.name());
   const std::shared_ptr<DataFile> file = found != stored_.end() ? found->second.file : nullptr;
   lock.unlock();
-  const std::string path = path_of(holder);
+  const std::string path = path_of(holder.name(), holder.type());
   if (file) {
     file->close(take_name);
   } else {
@@ -160,17 +165,36 @@ void DataDirectory::vacate(const Holder& holder, const std::function<void()>& ta
 }
 
 std::shared_ptr<Journal> DataDirectory::store(Holder& contents,
-                                              const std::shared_ptr<Holder>& owner) try {
-  disk_turns_.acquire();
-  const Finally leaving([this] { disk_turns_.release(); });
-  const std::string path = path_of(contents);
-  Draft draft(path + ".tmp", context_.free_space);
-  draft.write(contents, [] { return true; });
-  draft.sync();
-  vacate(contents, [&] { draft.rename_to(path); });
+                                              const std::shared_ptr<Holder>& owner) {
+  auto journal = replace_file(contents, owner,
+                              [&](Draft& draft) { draft.write(contents, [] { return true; }); });
   ++snapshots_;
   last_snapshot_ = SystemClock().now();
-  return track(owner, draft.size(), draft.size());
+  return journal;
+}
+
+void DataDirectory::store(const Holder& holder, const Bookmark& bookmark) {
+  Writer record;
+  record.put(Op::Define);
+  bookmark.settings.write(record);
+  record.put(Op::Bookmark);
+  record.put_text(bookmark.progress);
+  record.put_text(bookmark.tallies);
+  record.put(Op::Complete);
+  replace_file(holder, nullptr, [&](Draft& draft) { draft.write(record.bytes()); });
+}
+
+std::shared_ptr<Journal> DataDirectory::replace_file(const Holder& holder,
+                                                     const std::shared_ptr<Holder>& owner,
+                                                     const std::function<void(Draft&)>& write) try {
+  disk_turns_.acquire();
+  const Finally leaving([this] { disk_turns_.release(); });
+  const std::string path = path_of(holder.name(), holder.type());
+  Draft draft(path + ".tmp", context_.free_space);
+  write(draft);
+  draft.sync();
+  vacate(holder, [&] { draft.rename_to(path); });
+  return track(holder.name(), holder.type(), owner, draft.size(), draft.size());
 } catch (const Error&) {
   ++snapshot_failures_;
   throw;
@@ -179,7 +203,7 @@ std::shared_ptr<Journal> DataDirectory::store(Holder& contents,
 void DataDirectory::erase(const Holder& holder) {
   disk_turns_.acquire();
   const Finally leaving([this] { disk_turns_.release(); });
-  const std::string path = path_of(holder);
+  const std::string path = path_of(holder.name(), holder.type());
   vacate(holder, [&] {
     if (unlink(path.c_str()) != 0 && errno != ENOENT) throw_file_error("remove", path);
   });

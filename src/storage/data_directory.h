@@ -49,6 +49,7 @@ class DataDirectory final : public Archive {
   void load(Catalog& catalog);
 
   std::shared_ptr<Journal> store(Holder& contents, const std::shared_ptr<Holder>& owner) override;
+  void store(const Holder& holder, const Bookmark& bookmark) override;
   void erase(const Holder& holder) override;
 
   /// Returns whether every file is now on disk.
@@ -62,13 +63,15 @@ class DataDirectory final : public Archive {
 
  private:
   struct Stored {
-    std::weak_ptr<Holder> holder;
+    std::weak_ptr<Holder> holder;  ///< Empty for a bookmark, which has no journal.
     std::shared_ptr<DataFile> file;
   };
 
-  std::string path_of(const Holder& holder) const;
+  std::string path_of(const std::string& name, Type type) const;
+  std::shared_ptr<Journal> replace_file(const Holder& holder, const std::shared_ptr<Holder>& owner,
+ const std::function<void(Draft&)>& write);
   void load_one(const std::string& path, const std::string& name, Type type, Catalog& catalog);
-  std::shared_ptr<Journal> track(const std::shared_ptr<Holder>& holder, uint64_t size,
+  std::shared_ptr<Journal> track(const std::string& name, Type type, const std::shared_ptr<Holder>& holder, uint64_t size,
                                  uint64_t snapshot_size);
   void vacate(const Holder& holder, const std::function<void()>& take_name);
   std::vector<Stored> list() const;

@@ -56,11 +56,13 @@ Draft::~Draft() {
   if (!path_.empty()) unlink(path_.c_str());
 }
 
+void Draft::write(std::string_view record) {
+  write_record(file_, size_, record);
+  size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
+}
+
 std::unique_ptr<Snapshot> Draft::write(Holder& holder, const std::function<bool()>& goes_on) {
-  const auto write_now = [this](std::string_view record) {
-    write_record(file_, size_, record);
-    size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
-  };
+  const auto write_now = [this](std::string_view record) { write(record); };
   const auto write_later = [this](std::string_view record) {
     piece_ = record;
     piece_offset_ = size_.fetch_add(framed_size(record));

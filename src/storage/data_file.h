@@ -23,6 +23,7 @@ class Draft {
   /// Writes `holder` whole, asking `goes_on` after each piece. Its changes then follow for as
   /// long as the result lives, which is null if it was told to stop.
   std::unique_ptr<Snapshot> write(Holder& holder, const std::function<bool()>& goes_on);
+  void write(std::string_view record);
   /// Starts the disk on what has been written, at a pace that leaves time for requests.
   void write_back_gently();
   /// Makes all that was written so far durable, and says so in the header.

@@ -25,14 +25,32 @@ void Exporter::append(std::string_view record) {
   offset_ += format::kFrameBytes + record.size();
 }
 
-Exporter::Piece Exporter::read() {
+void Exporter::take_pending() {
+  const MutexLock lock(mutex_);
+  if (yielded_.empty()) yielded_.swap(pending_);
+  yielded_ += std::exchange(pending_, {});
+  memory_.settle(yielded_.size() * 2);  // It is copied to be sent, which a slow reader draws out.
+}
+
+Exporter::Piece Exporter::step() {
   std::string().swap(yielded_);
   const bool more = snapshot_.step();
-  if (!more) snapshot_.finish([] {});
-  const MutexLock lock(mutex_);
-  yielded_.swap(pending_);
-  memory_.settle(yielded_.size() * 2);  // It is copied to be sent, which a slow reader draws out.
+  take_pending();
   return {yielded_, !more};
+}
+
+void Exporter::finish(const std::function<void(std::string_view rest)>& last) {
+  snapshot_.finish([&] {
+    yielded_.clear();
+    take_pending();
+    last(yielded_);
+  });
+}
+
+Exporter::Piece Exporter::read() {
+  if (const Piece piece = step(); !piece.is_last) return piece;
+  snapshot_.finish([this] { take_pending(); });
+  return {yielded_, true};
 }
 
 }  // namespace bloomgauge

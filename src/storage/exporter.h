@@ -19,9 +19,16 @@ class Exporter {
   Exporter(std::shared_ptr<Holder> holder, Budget& buffers);
 
   /// Throws if the reader fell too far behind, or the contents were replaced or deleted.
-  Piece read() EXCLUDES(mutex_);
+  Piece read();
+
+  // These are the two halves of `read`, for a reader that must act at the very end of the stream.
+  /// Once `is_last` is set the contents are whole, but their changes go on following.
+  Piece step();
+  /// Calls `last` with the bytes that are left, while writes are paused.
+  void finish(const std::function<void(std::string_view rest)>& last);
 
  private:
+  void take_pending() EXCLUDES(mutex_);
   void append(std::string_view record) EXCLUDES(mutex_);
 
   const std::shared_ptr<Holder> holder_;

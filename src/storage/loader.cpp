@@ -7,6 +7,22 @@
 #include "storage/format.h"
 
 namespace bloomgauge {
+namespace {
+
+void read_bookmark(Op op, Reader& in, Bookmark& bookmark) {
+  if (op == Op::Bookmark) {
+    bookmark.progress = in.get_text();
+    bookmark.tallies = in.get_text();
+    return;
+  }
+  // Version 1 has an incarnation, the settings, and the tallies without their count of periods.
+  if (op != Op::Tallies) refuse_misplaced(op);
+  in.get<uint64_t>();
+  bookmark.settings = Settings::read(in);
+  bookmark.tallies = std::string(in.get_rest()).append(sizeof(uint32_t), '\0');
+}
+
+}  // namespace
 
 void Loader::feed(std::string_view bytes) {
   fed_ += bytes.size();
@@ -70,14 +86,29 @@ size_t Loader::take(std::string_view bytes) {
 void Loader::apply(std::string_view record) {
   for (Reader in(record); !in.done();) {
     const auto op = in.get<Op>();
-    expect_stored((op == Op::Define) == !holder_, "no definition at its start, or a second one");
+    expect_stored((op == Op::Define) == (!holder_ && !bookmark_), "no definition at its start, or a second one");
     if (op == Op::Define) {
-      holder_ = make_(Settings::read(in));
+      define(Settings::read(in));
     } else if (op == Op::Complete) {
       complete_ = true;
+    } else if (bookmark_) {
+      read_bookmark(op, in, *bookmark_);
     } else {
       holder_->replay(op, in);
     }
+  }
+}
+
+void Loader::define(const Settings& settings) {
+  if (!settings.shared) {
+    holder_ = make_(settings);
+  } else if (source_ == Source::DataFile) {
+    bookmark_ = {settings};
+  } else {
+    throw Error(Fault::Conflict,
+                "the data is only a sidecar's bookmark for a shared {0}; GET .../export gives the "
+                "{0} itself",
+                name_of(settings.type));
   }
 }
 
@@ -103,7 +134,7 @@ std::shared_ptr<Holder> Loader::finish() {
       !ends_as_a_live_copy()) {
     tear("is cut short or missing, so the data is truncated");
   }
-  holder_->finish_loading();
+  if (holder_) holder_->finish_loading();
   return holder_;
 }
 

@@ -25,7 +25,9 @@ class Loader {
       : source_(source), make_(std::move(make)), partial_memory_(buffers) {}
 
   void feed(std::string_view bytes);
+  /// Null if the data is only the bookmark of a shared filter or cache.
   std::shared_ptr<Holder> finish();
+  const std::optional<Bookmark>& bookmark() const { return bookmark_; }
 
   /// Where the last good record ends, and where the snapshot before the journal does.
   uint64_t good_bytes() const { return offset_; }
@@ -40,12 +42,14 @@ class Loader {
   size_t take(std::string_view bytes);
   void charge_partial(size_t more);
   void apply(std::string_view record);
+  void define(const Settings& settings);
   bool ends_as_a_live_copy() const;
   void tear(std::string_view what);
 
   Source source_;
   Make make_;
   std::shared_ptr<Holder> holder_;
+  std::optional<Bookmark> bookmark_;
   std::string partial_;
   size_t needed_ = 0;
   Reservation partial_memory_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/units.h"
 
 namespace bloomgauge {
@@ -23,13 +22,19 @@ void MemoryAccount::reserve(uint64_t bytes) {
     if (needed <= limit && terms_.overdraft != 0)
       return reservation_.settle(reservation_.bytes() + bytes);
     if (needed <= limit || (terms_.make_room && terms_.make_room(needed - limit))) continue;
-    throw OutOfMemory({Fault::NoRoom,
-                       "{} needs {} more memory, and {} of the {} budget is free; raise "
-                       "--max-memory, or delete or shrink something",
-                       owner_, format_size(bytes), format_size(budget().available()),
-                       format_size(budget().limit())},
-                      needed - limit);
+    throw OutOfMemory(shortage(bytes, budget().available()), needed - limit);
   }
+}
+
+void MemoryAccount::require_spare(uint64_t bytes, std::optional<uint64_t> spare) const {
+  if (spare && bytes > *spare) throw shortage(bytes, *spare);
+}
+
+Error MemoryAccount::shortage(uint64_t bytes, uint64_t spare) const {
+  return {Fault::NoRoom,
+          "{} needs {} more memory, and {} of the {} budget is free; raise --max-memory, or delete "
+          "or shrink something",
+          owner_, format_size(bytes), format_size(spare), format_size(budget().limit())};
 }
 
 void MemoryAccount::settle(uint64_t bytes, uint64_t evictable) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/budget.h"
+#include "base/error.h"
 
 namespace bloomgauge {
 
@@ -23,7 +25,10 @@ class MemoryAccount {
   MemoryAccount(Budget& budget, std::string owner, BuildingTerms terms)
       : reservation_(budget), owner_(std::move(owner)), terms_(std::move(terms)) {}
 
-  void finish_building() { terms_ = {}; }
+  /// A shared one may go an eighth past the budget, because it cannot refuse what the log holds.
+  void finish_building(bool is_shared) {
+    terms_ = {.overdraft = is_shared ? budget().limit() / 8 : 0};
+  }
 
   /// Takes `bytes` more, or throws OutOfMemory.
   void reserve(uint64_t bytes);
@@ -31,6 +36,9 @@ class MemoryAccount {
   void settle(uint64_t bytes, uint64_t evictable = 0);
   /// The same, but throws OutOfMemory if that is more than the budget has.
   void charge(uint64_t bytes, uint64_t evictable = 0);
+
+  /// Throws a refusal that no making of room will be tried for, if `spare` is given and is less.
+  void require_spare(uint64_t bytes, std::optional<uint64_t> spare) const;
 
   /// As last settled.
   uint64_t bytes() const { return bytes_; }
@@ -40,6 +48,8 @@ class MemoryAccount {
   Budget& budget() const { return reservation_.budget(); }
 
  private:
+  Error shortage(uint64_t bytes, uint64_t spare) const;
+
   Reservation reservation_;
   std::string owner_;
   BuildingTerms terms_;

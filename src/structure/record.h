@@ -25,6 +25,7 @@ enum class Op : uint8_t {
   Put = 12,
   Invalidate = 13,
   BrokenTargets = 14,
+  Bookmark = 15,
 };
 
 /// Far more than any memory holds. Stored counts stay below it, so that sums cannot overflow.

@@ -92,6 +92,7 @@ Assessment assess(const Status& status) {
                         format_duration(*status.retention / kSecond * kSecond),
                         format_duration(status.settings.window), retention_remedy(status))};
   }
+  if (!status.store_warning.empty()) return {Health::Warning, status.store_warning};
   if (!status.config_error.empty()) {
     return {Health::Warning,
             fmt::format("Its entry in the config file was not applied: {}.", status.config_error)};

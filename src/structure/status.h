@@ -93,12 +93,12 @@ struct Status {
 
   struct Contents {
     CacheStats stats;
-    uint64_t entries = 0;  ///< This and `bytes` are not known for a shared cache.
-    uint64_t bytes = 0;    ///< What max_bytes bounds.
+    uint64_t entries = 0;
+    uint64_t bytes = 0;  ///< What max_bytes bounds.
   };
   std::optional<Contents> cache;
-  /// For a shared cache: whether this sidecar's filter is up to date, and so is used.
-  std::optional<bool> filter_trusted;
+  /// For a shared one: what is wrong with its store, and what to do.
+  std::string store_warning;
 
   EventCounts events;
   /// Why the last write was refused, if that was recent and none has succeeded since.

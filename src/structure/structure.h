@@ -20,6 +20,9 @@ struct Effects {
   LiveEventCounts& events;
   /// Memory that the step has finished with, which is freed once no request waits for the step.
   Pages& discarded;
+  /// Set for a shared filter or cache. Every sidecar must come to the same outcome, so decisions go
+  /// by the free memory that the log gives, and not by this process's own budget.
+  std::optional<uint64_t> agreed_spare;
 
   /// If this throws, the caller must take its change back.
   void record(const Writer& operations) const {

@@ -106,8 +106,8 @@ TEST_P(StoredFile, AnUploadMustBeWholeHoweverItIsSplit) {
 TEST(Damage, ANewerVersionIsRefusedByName) {
   Rig rig;
   std::string bytes = export_bytes(rig.filter({.capacity = 5, .fp_rate = 0.01}));
-  bytes[8] = 2;
-  EXPECT_TRUE(mentions(refusal(Fault::Invalid, [&] { rig.load(bytes); }), "format version 2"));
+  bytes[8] = 3;
+  EXPECT_TRUE(mentions(refusal(Fault::Invalid, [&] { rig.load(bytes); }), "format version 3"));
 }
 
 TEST(Damage, ARecordMovedOrRepeatedFailsItsChecksum) {

@@ -42,7 +42,7 @@ void add_common_routes(ControlPlane& plane, Backend& backend, Type type) {
 
   plane.add({"GET", one, Read},
             [&catalog, type](const httplib::Request& request, httplib::Response& response) {
-              set_body(response, status_text(catalog.find(request.matches.str(1), type)->status()));
+              set_body(response, status_text(catalog.current_status(request.matches.str(1), type)));
             });
 
   Route create = taking_settings({"PUT", one, Write, "reset if_absent"});

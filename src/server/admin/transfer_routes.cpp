@@ -61,6 +61,7 @@ void add_transfer_routes(ControlPlane& plane, Backend& backend) {
     const std::string path = fmt::format("/v1/{}s/{{name}}/", name_of(type));
     plane.add({"GET", path + "export", Read, "", Place::Transfer},
               [&catalog, type](const httplib::Request& request, httplib::Response& response) {
+                catalog.available_status(request.matches.str(1), type);  // A shared one catches up.
                 send_export(catalog, type, request, response);
               });
     plane.add_upload(

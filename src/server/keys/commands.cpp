@@ -104,8 +104,7 @@ class Script {
   static constexpr uint64_t kCopies = 3;  // A reply grows by doubling, and is copied to be sent.
 
   void perform(Operation&& operation) const {
-    while (catalog_.find(name_, Type::Cache)->try_run(operation, Patience::Unlimited) !=
-           Progress::Done) {
+    while (!catalog_.find(name_, Type::Cache)->run_unless_deleted(operation)) {
     }
   }
 

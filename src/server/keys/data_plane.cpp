@@ -8,19 +8,21 @@ Served serve(Call& call, Patience patience, ParseKeyRequest parse) {
   if (!call.state) {
     std::shared_ptr<Holder> holder = catalog.find(call.name, call.type);
     std::unique_ptr<KeyRequest> parsed = parse(call);
-    // A write that will wait for a sync must be refused now if at all, before it is applied.
-    if (holder->waits_for_sync(parsed->operation())) call.charge_for_waiting();
+    // A write that will wait for a sync or the store must be refused now if at all, before it is applied.
+    if (holder->must_wait(parsed->operation())) call.charge_for_waiting();
     parsed->holder = std::move(holder);
     call.state = std::move(parsed);
   }
   auto& request = static_cast<KeyRequest&>(*call.state);
   for (;;) {
-    switch (request.holder->try_run(request.operation(), patience)) {
+    switch (request.holder->try_run(request.operation(), patience, [&call] { call.go_on(); })) {
       case Progress::Done:
         call.respond(request.reply());
         return Served::Answered;
       case Progress::Busy:
         return Served::NeedsWorker;
+      case Progress::Queued:
+        return Served::Queued;
       case Progress::Replaced:
         request.holder = catalog.find(call.name, call.type);
     }
