@@ -3,7 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/.tools
-export PATH=$tools/bin:$tools/usr/bin:$tools/conda/bin:$PATH
+export PATH=$tools/bin:$tools/usr/bin:$tools/usr/sbin:$tools/conda/bin:$PATH
 
 build_packages=(
   g++ cmake ninja-build pkg-config curl
@@ -17,8 +17,8 @@ bench_packages=(
 )
 test_packages=(
   "${bench_packages[@]}"
-  python3-pytest python3-pytest-xdist python3-yaml
-  jq systemd
+  python3-pytest python3-pytest-xdist python3-requests python3-yaml
+  jq libfaketime nodejs rsync systemd
   chromium chromium-driver python3-selenium python3-jsonschema openapi-specification
 )
 
@@ -55,7 +55,7 @@ unpack_servers() {
   command -v apt-get >/dev/null || return 0
   local package download
   for package in "$@"; do
-    [ ! -e "$tools/usr/bin/$package" ] || continue
+    ! compgen -G "$tools/usr/*bin/$package" >/dev/null || continue
     echo "Unpacking Debian's $package into .tools" >&2
     refresh_package_lists
     download=$(mktemp -d)
@@ -95,7 +95,7 @@ set_up_tests() {
   set_up_bench
   install_packages "${deb_packages[@]}" "${test_packages[@]}"
   install_from_conda_forge docker-compose kvrocks kubernetes-helm
-  unpack_servers prometheus prometheus-alertmanager
+  unpack_servers nginx prometheus prometheus-alertmanager
   unpack_servers promtool # Part of prometheus until Debian 13.
   # Debian's Alertmanager starts only with its templates in this one place.
   local templates=/usr/share/prometheus/alertmanager

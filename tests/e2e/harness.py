@@ -25,7 +25,7 @@ WORDS = Path("/usr/share/dict/american-english-insane")
 
 def require_program(name):
     """The path of a test-only program. Without it the test is skipped, except in CI."""
-    folders = [ROOT / ".tools" / folder for folder in ("bin", "usr/bin", "conda/bin")]
+    folders = [ROOT / ".tools" / folder for folder in ("bin", "usr/bin", "usr/sbin", "conda/bin")]
     path = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
