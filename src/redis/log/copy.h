@@ -23,8 +23,8 @@ struct Waiter {
 class Copy {
  public:
   /// Snapshots that are on their way are charged to `buffers`.
-  Copy(std::shared_ptr<Holder> holder, Catalog& catalog, const StoredLog& log, Budget& buffers)
-      : holder(std::move(holder)), catalog_(catalog), log_(log), buffers_(buffers) {}
+  Copy(std::shared_ptr<Holder> held, Catalog& catalog, const StoredLog& log, Budget& buffers)
+      : holder(std::move(held)), catalog_(catalog), log_(log), buffers_(buffers) {}
 
   /// Applies the next entry, unless that is a Restart or a MoveOut. If the entry holds this
   /// sidecar's own commands, `own` gives their requests, in order. Throws if this copy cannot do

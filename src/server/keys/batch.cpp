@@ -131,13 +131,13 @@ std::string KeyBatch::answers(std::string_view field, const Answers& answers) co
 
 std::string KeyBatch::unseen_keys(const Answers& seen) const {
   std::string out;
-  if (form_ != Form::Lines) out = form_ == Form::Json ? R"({"keys":[)" : R"({"keys_base64":[)";
+  if (form_ != Form::Lines) out = form_ == Form::JsonText ? R"({"keys":[)" : R"({"keys_base64":[)";
   for (size_t i = 0; i < keys_.size(); ++i) {
     if (seen[i] != 0) continue;
     if (form_ == Form::Lines) {
       out += keys_[i];
     } else {
-      append_json_string(out, form_ == Form::Json ? keys_[i] : to_base64(keys_[i]));
+      append_json_string(out, form_ == Form::JsonText ? keys_[i] : to_base64(keys_[i]));
     }
     out += form_ == Form::Lines ? '\n' : ',';
   }

@@ -43,7 +43,7 @@ class KeyBatch {
   std::string unseen_keys(const Answers& seen) const;
 
  private:
-  enum class Form { Lines, Json, JsonBase64 };
+  enum class Form { Lines, JsonText, JsonBase64 };
 
   bool read_plain_json(std::string_view text, Allowance& memory);
   void read_json(std::string_view text, Allowance& memory);

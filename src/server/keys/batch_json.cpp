@@ -210,7 +210,7 @@ bool KeyBatch::read_plain_json(std::string_view text, Allowance& memory) {
 }
 
 void KeyBatch::read_json(std::string_view text, Allowance& memory) {
-  form_ = Form::Json;
+  form_ = Form::JsonText;
   if (read_plain_json(text, memory)) return;
   json_ = std::make_shared<JsonBody>(text, memory);
   std::string_view field = "keys";
@@ -218,10 +218,10 @@ void KeyBatch::read_json(std::string_view text, Allowance& memory) {
   if (field != "keys") form_ = Form::JsonBase64;
   // simdjson's count of a long array stops at 2^24.
   const size_t count = array.size() < 0xffffff ? array.size() : count_byte(text, ',') + 1;
-  memory.charge(count * kBytesPerKey + (form_ == Form::Json ? 0 : text.size() + count * 48));
+  memory.charge(count * kBytesPerKey + (form_ == Form::JsonText ? 0 : text.size() + count * 48));
   keys_ = batch_vector<std::string_view>(count);
   std::string_view* const keys = keys_.data();
-  const bool is_plain = form_ == Form::Json;
+  const bool is_plain = form_ == Form::JsonText;
   uint32_t taken = 0;
   for (const element item : array) {
     std::string_view& key = keys[taken++];
