@@ -34,7 +34,11 @@ std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
 }
 
 LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
-    : keys_(keys), size_(keys.size()), seed_(seed), halves_(halves), hashes_(new Hash[keys.size()]) {
+    : keys_(keys),
+      size_(keys.size()),
+      seed_(seed),
+      halves_(halves),
+      hashes_(new Hash[keys.size()]) {
   prefer_huge_pages(hashes_.get(), all().size_bytes());
   (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.get());
 }

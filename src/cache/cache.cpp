@@ -366,8 +366,7 @@ void Cache::finish_rebuild(const Effects& effects) {
   const std::string_view reason = done->reason;
   const double fp_rate = done->guard.table().fp_rate();
   const uint64_t capacity = done->guard.size().capacity;
-  if (is_bounded(next, effects) &&
-      (fp_rate > next.fp_rate || store_.size() > capacity)) {
+  if (is_bounded(next, effects) && (fp_rate > next.fp_rate || store_.size() > capacity)) {
     if (next.when_full == WhenFull::Reject) {
       throw Error(Fault::Conflict,
                   "the cache's {} live keys do not fit a capacity of {} at {}; give a larger "

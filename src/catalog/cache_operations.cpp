@@ -62,7 +62,8 @@ void PutAll::propose(const Structure& structure, Writer& out) {
   static_cast<const Cache&>(structure).require_room_for(puts_, hashes(structure.hashing()));
   std::vector<Entry> entries;
   entries.reserve(puts_.size());
-  for (const Put& put : puts_) entries.push_back({put.key, put.value, put.ttl != 0 ? put.ttl : kNever});
+  for (const Put& put : puts_)
+    entries.push_back({put.key, put.value, put.ttl != 0 ? put.ttl : kNever});
   out.put(CommandCode::Put, puts_.size() == 1 ? puts_.front().only : Put::Only::Always);
   write_packed(out, entries);
 }

@@ -71,7 +71,9 @@ class Rebuild final : public Operation {
   Rebuild() : Operation(Role::Admin) {}
   explicit Rebuild(Reader& /*proposal*/) : Rebuild() {}
 
-  void propose(const Structure& /*structure*/, Writer& out) override { out.put(CommandCode::Rebuild); }
+  void propose(const Structure& /*structure*/, Writer& out) override {
+    out.put(CommandCode::Rebuild);
+  }
   bool step(Structure& structure, const Effects& effects) override;
   uint64_t live_keys() const { return live_keys_; }
 

@@ -73,7 +73,8 @@ std::shared_ptr<Holder> Catalog::find(std::string_view name, Type type) const {
 Status Catalog::current_status(std::string_view name, Type type) const {
   const auto holder = find(name, type);
   Status status = holder->status();
-  if (!status.settings.shared || (!status.unavailable.empty() && status.capacity != 0)) return status;
+  if (!status.settings.shared || (!status.unavailable.empty() && status.capacity != 0))
+    return status;
   try {
     return available_status(name, type);
   } catch (const Error& error) {

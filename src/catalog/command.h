@@ -4,9 +4,9 @@
 
 namespace bloomgauge {
 
-/// The first byte of each command in a shared log. Unlike a record, which holds an outcome, a command
-/// holds a request, and every sidecar works out the same outcome from it. docs/format.md gives
-/// their fields.
+/// The first byte of each command in a shared log. Unlike a record, which holds an outcome, a
+/// command holds a request, and every sidecar works out the same outcome from it. docs/format.md
+/// gives their fields.
 enum class CommandCode : uint8_t {
   Add = 1,
   Remove = 2,

@@ -69,7 +69,9 @@ class Add final : public BatchOperation {
   explicit Add(const Batch& batch) : BatchOperation(Role::Insert, batch) {}
   explicit Add(Reader& proposal) : BatchOperation(Role::Insert, proposal) {}
 
-  void propose(const Structure& structure, Writer& out) override { propose_as(CommandCode::Add, structure, out); }
+  void propose(const Structure& structure, Writer& out) override {
+    propose_as(CommandCode::Add, structure, out);
+  }
   bool step(Structure& structure, const Effects& effects) override;
   void report(const Counters& counters) override;
 
@@ -82,7 +84,9 @@ class Remove final : public BatchOperation {
   explicit Remove(const Batch& batch) : BatchOperation(Role::Erase, batch) {}
   explicit Remove(Reader& proposal) : BatchOperation(Role::Erase, proposal) {}
 
-  void propose(const Structure& structure, Writer& out) override { propose_as(CommandCode::Remove, structure, out); }
+  void propose(const Structure& structure, Writer& out) override {
+    propose_as(CommandCode::Remove, structure, out);
+  }
   bool step(Structure& structure, const Effects& effects) override;
 };
 

@@ -172,7 +172,8 @@ Progress Holder::run_here(Operation& operation, Patience patience, bool is_own, 
 bool Holder::run_unless_deleted(Operation& operation) {
   for (;;) {
     const auto ready = std::make_shared<std::promise<void>>();
-    const Progress progress = try_run(operation, Patience::Unlimited, [ready] { ready->set_value(); });
+    const Progress progress =
+        try_run(operation, Patience::Unlimited, [ready] { ready->set_value(); });
     if (progress != Progress::Queued) return progress == Progress::Done;
     ready->get_future().wait();
   }
@@ -185,8 +186,8 @@ void Holder::run(Operation& operation) {
 Progress Holder::read_step(Operation& operation, Patience patience) {
   const Millis now = read_time();
   if (next_expiry_ <= now && !is_shared_) {
-    const Progress progress =
-        write(patience, [](Structure& changed, const Effects& effects) { changed.expire(effects); });
+    const Progress progress = write(
+        patience, [](Structure& changed, const Effects& effects) { changed.expire(effects); });
     if (progress != Progress::Done) return progress;
   }
   if (!lock_.try_lock_shared(patience)) return Progress::Busy;
@@ -197,7 +198,8 @@ Progress Holder::read_step(Operation& operation, Patience patience) {
   return Progress::Done;
 }
 
-Progress Holder::write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log) {
+Progress Holder::write_step(Operation& operation, Patience patience, bool is_own,
+                            bool is_from_log) {
   bool has_become_shared = false;
   const auto step = [&](Structure& changed, const Effects& effects) NO_THREAD_SAFETY_ANALYSIS {
     has_become_shared = is_shared_ && !is_from_log;

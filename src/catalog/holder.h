@@ -122,7 +122,8 @@ class Holder final : private RecordSink {
   Progress run_here(Operation& operation, Patience patience, bool is_own, bool is_from_log);
   Millis read_time() const { return environment_.clock.now() + clock_offset_; }
   Progress read_step(Operation& operation, Patience patience) EXCLUDES(lock_);
-  Progress write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log) EXCLUDES(lock_);
+  Progress write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log)
+      EXCLUDES(lock_);
   template <class Change>
   Progress write(Patience patience, Change change) EXCLUDES(lock_, gate_);
   void with_writes_paused(const std::function<void()>& work) EXCLUDES(lock_, gate_);

@@ -17,17 +17,18 @@ class Holder;
 /// is down is listed all the same, and answers 503 until it can be created.
 enum class IfPresent { MustMatch, Keep, Await, Reset };
 
-/// The journal of a shared filter or cache. It puts the operations of all sidecars in one order, and
-/// applies them to this sidecar's holder in that order. Thread-safe.
+/// The journal of a shared filter or cache. It puts the operations of all sidecars in one order,
+/// and applies them to this sidecar's holder in that order. Thread-safe.
 class Sequencer {
  public:
   using Done = std::function<void(std::exception_ptr failure)>;
 
   virtual ~Sequencer() = default;
 
-  /// Never waits, but may throw a refusal. Otherwise `done` is called later, on another thread, and must not block. By then a write has
-  /// been applied, or a read may go ahead and see every write that was acknowledged before this
-  /// call. If the sharing has ended meanwhile, `done` is called with nothing applied.
+  /// Never waits, but may throw a refusal. Otherwise `done` is called later, on another thread, and
+  /// must not block. By then a write has been applied, or a read may go ahead and see every write
+  /// that was acknowledged before this call. If the sharing has ended meanwhile, `done` is called
+  /// with nothing applied.
   virtual void submit(Operation& operation, Done done) = 0;
   virtual void describe(Status& status) const = 0;
 

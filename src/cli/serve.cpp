@@ -144,7 +144,8 @@ void serve(const ServeOptions& options) {
     clock_file.emplace(storage->path(), clock);
   }
   redis::Sources sources(options.redis, request_memory);
-  Catalog catalog({clock, memory, &skips}, storage ? &*storage : nullptr, sources.sequencer_factory());
+  Catalog catalog({clock, memory, &skips}, storage ? &*storage : nullptr,
+                  sources.sequencer_factory());
   Backend backend{.catalog = catalog,
                   .skips = skips,
                   .storage = storage ? &*storage : nullptr,

@@ -120,7 +120,8 @@ Answers Filter::remove(Hashes hashes, std::string_view idempotency_key, const Ef
 
 /// Returns the first reply to a repeated request. For a new one, reserves the memory to keep its
 /// reply.
-std::optional<Answers> Filter::recall_or_reserve(const Ticket& ticket, size_t keys, const Effects& effects) {
+std::optional<Answers> Filter::recall_or_reserve(const Ticket& ticket, size_t keys,
+                                                 const Effects& effects) {
   if (!ticket) return std::nullopt;
   if (auto first = replies_.recall(*ticket, keys, effects.now)) return first;
   if (!effects.agreed_spare) require_room_for_reply(keys);
@@ -188,8 +189,8 @@ Rotation Filter::rotate(std::optional<uint64_t> capacity, const Effects& effects
   next.validate();
   pass_time(false, effects);
   const uint64_t held = observer_.keys_held(chain_.generations());
-  change(next, policy(next, effects).after_manual_rotate(chain_.generations()),
-         "it was asked to", effects);
+  change(next, policy(next, effects).after_manual_rotate(chain_.generations()), "it was asked to",
+         effects);
   const uint64_t kept = observer_.keys_held(chain_.generations());
   return {.dropped_keys = held - std::min(held, kept), .at_risk_keys = kept};
 }
@@ -200,9 +201,8 @@ bool Filter::move_towards(const Settings& next, const Effects& effects) {
   Settings same_tables = settings_;
   same_tables.skip_log = next.skip_log;
   change(next,
-         next == same_tables
-             ? chain_.generations()
-             : policy(next, effects).after_change(chain_.generations(), settings_),
+         next == same_tables ? chain_.generations()
+                             : policy(next, effects).after_change(chain_.generations(), settings_),
          "its settings changed", effects);
   return true;
 }
@@ -228,7 +228,8 @@ void Filter::pass_time(bool adding, const Effects& effects) {
   const Policy rules = policy(settings_, effects, adding);
   if (!rules.is_due(chain_.generations(), adding)) return;
   Generations next = rules.after_time(chain_.generations(), adding);
-  Chain chain = adding ? relisted(chain_, std::move(next), effects) : chain_.relisted(std::move(next));
+  Chain chain =
+      adding ? relisted(chain_, std::move(next), effects) : chain_.relisted(std::move(next));
   const Chain before = std::exchange(chain_, std::move(chain));
   list_unrecorded_ = !effects.agreed_spare;
   if (effects.agreed_spare) {  // Then only snapshots follow, and they must get this very list.

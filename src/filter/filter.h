@@ -66,7 +66,8 @@ class Filter final : public Structure {
  private:
   using Ticket = std::optional<ReplyMemory::Ticket>;
 
-  std::optional<Answers> recall_or_reserve(const Ticket& ticket, size_t keys, const Effects& effects);
+  std::optional<Answers> recall_or_reserve(const Ticket& ticket, size_t keys,
+                                           const Effects& effects);
   Chain::Addition add_to_chain(LazyHashes& lazy, const Ticket& ticket, const Effects& effects);
   void commit_keys(Op op, Hashes hashes, const Homes& homes, bool relisted, const Ticket& ticket,
                    const Answers& answers, const Effects& effects);

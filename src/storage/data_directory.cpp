@@ -118,7 +118,8 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
       track(name, type, nullptr, loader.good_bytes(), loader.good_bytes());
       return catalog.restore(name, *bookmark);
     }
-    catalog.restore(holder, track(name, type, holder, loader.good_bytes(), loader.snapshot_bytes()));
+    catalog.restore(holder,
+                    track(name, type, holder, loader.good_bytes(), loader.snapshot_bytes()));
   } catch (const Error& error) {
     log::error("load_failed", {{"filter", name}, {"path", path}, {"reason", error.what()}});
     const std::string reason = fmt::format(
@@ -130,7 +131,8 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
   }
 }
 
-std::shared_ptr<Journal> DataDirectory::track(const std::string& name, Type type, const std::shared_ptr<Holder>& holder, uint64_t size,
+std::shared_ptr<Journal> DataDirectory::track(const std::string& name, Type type,
+                                              const std::shared_ptr<Holder>& holder, uint64_t size,
                                               uint64_t snapshot_size) {
   const auto file = std::make_shared<DataFile>(path_of(name, type), size, snapshot_size, context_);
   const std::lock_guard lock(mutex_);

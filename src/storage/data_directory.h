@@ -69,9 +69,10 @@ class DataDirectory final : public Archive {
 
   std::string path_of(const std::string& name, Type type) const;
   std::shared_ptr<Journal> replace_file(const Holder& holder, const std::shared_ptr<Holder>& owner,
- const std::function<void(Draft&)>& write);
+                                        const std::function<void(Draft&)>& write);
   void load_one(const std::string& path, const std::string& name, Type type, Catalog& catalog);
-  std::shared_ptr<Journal> track(const std::string& name, Type type, const std::shared_ptr<Holder>& holder, uint64_t size,
+  std::shared_ptr<Journal> track(const std::string& name, Type type,
+                                 const std::shared_ptr<Holder>& holder, uint64_t size,
                                  uint64_t snapshot_size);
   void vacate(const Holder& holder, const std::function<void()>& take_name);
   std::vector<Stored> list() const;

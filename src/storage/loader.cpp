@@ -86,7 +86,8 @@ size_t Loader::take(std::string_view bytes) {
 void Loader::apply(std::string_view record) {
   for (Reader in(record); !in.done();) {
     const auto op = in.get<Op>();
-    expect_stored((op == Op::Define) == (!holder_ && !bookmark_), "no definition at its start, or a second one");
+    expect_stored((op == Op::Define) == (!holder_ && !bookmark_),
+                  "no definition at its start, or a second one");
     if (op == Op::Define) {
       define(Settings::read(in));
     } else if (op == Op::Complete) {

@@ -34,7 +34,10 @@ Error MemoryAccount::shortage(uint64_t bytes, uint64_t spare) const {
   return {Fault::NoRoom,
           "{} needs {} more memory, and {} of the {} budget is free; raise --max-memory, or delete "
           "or shrink something",
-          owner_, format_size(bytes), format_size(spare), format_size(budget().limit())};
+          owner_,
+          format_size(bytes),
+          format_size(spare),
+          format_size(budget().limit())};
 }
 
 void MemoryAccount::settle(uint64_t bytes, uint64_t evictable) {

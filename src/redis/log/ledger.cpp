@@ -67,7 +67,8 @@ void Roll::call(Millis deadline) {
 
 bool Roll::pass_time(Millis now) {
   if (awaited_.empty()) {
-    std::erase_if(seen_at_, [&](const auto& member) { return now - member.second > 3 * kHeartbeat; });
+    std::erase_if(seen_at_,
+                  [&](const auto& member) { return now - member.second > 3 * kHeartbeat; });
     return false;
   }
   if (now < deadline_) return false;

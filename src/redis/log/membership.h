@@ -29,7 +29,8 @@ class Membership {
 
   /// Call it only once the copy's place has been found in the log on `server`.
   std::string mark(const Ledger& ledger, uint64_t server) {
-    next_heartbeat_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(Roll::kHeartbeat);
+    next_heartbeat_ =
+        std::chrono::steady_clock::now() + std::chrono::milliseconds(Roll::kHeartbeat);
     Writer entry = begin_entry(EntryKind::Mark, {member_, ++marks_});
     entry.put(server, ledger.branch);
     return entry.take();

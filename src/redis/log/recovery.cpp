@@ -93,8 +93,8 @@ Error changed_meanwhile(const StoredLog& log) {
 }
 
 Head fresh_head(const Copy& copy, const Head& old, bool is_reset) {
-  const Millis after_all = std::max({old.read_at, old.ledger.provenance.reset_at() + 1,
-                                     copy.ledger.provenance.reset_at() + 1});
+  const Millis after_all = std::max(
+      {old.read_at, old.ledger.provenance.reset_at() + 1, copy.ledger.provenance.reset_at() + 1});
   Head next{State::Open, copy.holder->type()};
   next.ledger.provenance = Provenance(is_reset || old.state != State::Absent ? after_all : 0);
   next.ledger.provenance.add_unlogged(old.read_at);
@@ -150,7 +150,8 @@ bool Recovery::run() {
 bool Recovery::attempt(const Head& head) {
   const Provenance& held = copy_.ledger.provenance;
   const bool is_superseded = head.ledger.provenance.reset_at() > held.reset_at();
-  is_deleted_ = is_superseded && (head.state == State::Deleted || head.type != copy_.holder->type());
+  is_deleted_ =
+      is_superseded && (head.state == State::Deleted || head.type != copy_.holder->type());
   if (is_deleted_) return true;
   require_type(copy_, head);
 
@@ -207,8 +208,9 @@ bool Recovery::restore(const Head& head, std::optional<Head> tip) {
   const Ledger stored = tip ? tip->ledger : head.ledger;
   const bool has_same_origin = stored.provenance.reset_at() == own.provenance.reset_at();
   // Whether the store took other writes after it went back, which were answered without these.
-  const bool went_on = has_log(head) && (has_same_origin ? !own.provenance.covers(stored.provenance)
-                                                         : stored.written_at > own.provenance.reset_at());
+  const bool went_on =
+      has_log(head) && (has_same_origin ? !own.provenance.covers(stored.provenance)
+                                        : stored.written_at > own.provenance.reset_at());
   const bool is_cache = copy_.holder->type() == Type::Cache;
   if (is_cache && (went_on || stored.doubted_at > own.doubted_at)) copy_.clear();
   if (went_on) {

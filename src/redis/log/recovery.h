@@ -1,4 +1,5 @@
-// Brings a copy and the store into agreement when the log alone cannot. All of it waits for the store.
+// Brings a copy and the store into agreement when the log alone cannot. All of it waits for the
+// store.
 #pragma once
 
 #include "redis/link.h"

@@ -92,8 +92,9 @@ void Replica::save_bookmark(bool is_final) {
 void Replica::stop(const std::function<void()>& left) {
   const std::optional<uint64_t> server = rounds_.view().server;
   if (server) {
-    log_.client().send({log_.appending(Membership::leave_entry(member_))},
-                       [left](const Client::Outcome& /*either way*/) { left(); }, server);
+    log_.client().send(
+        {log_.appending(Membership::leave_entry(member_))},
+        [left](const Client::Outcome& /*either way*/) { left(); }, server);
   } else {
     left();
   }
@@ -217,7 +218,8 @@ void Replica::move_in() {
       require_type(copy_, head);
       if (head.state == State::Open) return merge_local(head);
       if (!read_released(copy_, head)) return publish_local(head);
-      Copy released(copy_.make(copy_.holder->settings(), head.read_at), copy_.catalog(), log_, copy_.buffers());
+      Copy released(copy_.make(copy_.holder->settings(), head.read_at), copy_.catalog(), log_,
+                    copy_.buffers());
       redis::join(released, copy_.holder->settings());
       return false;
     });
@@ -280,7 +282,8 @@ void Replica::move_out() {
 void Replica::accept_loss() {
   rounds_.with_turn([this] {
     if (!rounds_.has_place() || !copy_.ledger.is_lost()) return;
-    log_.client().run(log_.appending(begin_entry(EntryKind::AcceptLoss, {random_word(), 0}).take()));
+    log_.client().run(
+        log_.appending(begin_entry(EntryKind::AcceptLoss, {random_word(), 0}).take()));
     log::warning("loss_accepted", {{"filter", log_.name()}});
   });
 }
@@ -289,7 +292,8 @@ void Replica::erase() {
   change([this] {
     until_settled(log_, [this](const Head& head) {
       if (head.state == State::Open && head.type != copy_.holder->type()) return true;
-      // This head stays, so that a sidecar which holds a copy does not take the store to have lost it.
+      // This head stays, so that a sidecar which holds a copy does not take the store to have lost
+      // it.
       Head next = fresh_head(copy_, head, true);
       next.state = State::Deleted;
       Writer entry = begin_entry(EntryKind::Restart, {random_word(), 0});

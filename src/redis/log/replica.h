@@ -26,7 +26,9 @@ class Replica final : public Sequencer,
   void stop(const std::function<void()>& left);
   bool has_ended() const { return has_ended_; }
 
-  void submit(Operation& operation, Done done) override { rounds_.submit(operation, std::move(done)); }
+  void submit(Operation& operation, Done done) override {
+    rounds_.submit(operation, std::move(done));
+  }
   void describe(Status& status) const override;
   bool join(const Settings& settings, IfPresent if_present) override;
   void move_in() override;

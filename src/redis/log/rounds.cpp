@@ -66,7 +66,9 @@ void Rounds::tick(milliseconds idle) {
     std::move(overdue, queue->end(), std::back_inserter(late));
     queue->erase(overdue, queue->end());
   }
-  const milliseconds rest = pace_ == Pace::Paused ? kPause : pace_ == Pace::OnTick ? milliseconds(0) : idle;
+  const milliseconds rest = pace_ == Pace::Paused   ? kPause
+                            : pace_ == Pace::OnTick ? milliseconds(0)
+                                                    : idle;
   const bool begins = !is_turn_taken_ && waiting_for_turn_ == 0 && now - passed_at_ >= rest;
   is_turn_taken_ = is_turn_taken_ || begins;
   const std::string why = late.empty() ? "" : view_.why_unavailable;
@@ -138,11 +140,12 @@ void Rounds::send() {
   std::vector<Command> commands;
   std::optional<std::string> writes = is_serving() ? outbox_.take_unsent() : std::nullopt;
   round_has_writes_ = writes.has_value();
-  round_has_mark_ = server_ && (membership_.is_mark_due(copy_.ledger, *server_) ||
-                                copy_.holder->is_expiry_due() ||
-                                (writes && writes->size() > kLargestLastEntry));
+  round_has_mark_ =
+      server_ && (membership_.is_mark_due(copy_.ledger, *server_) ||
+                  copy_.holder->is_expiry_due() || (writes && writes->size() > kLargestLastEntry));
   if (writes) commands.push_back(log.appending(std::move(*writes)));
-  if (server_ && round_has_mark_) commands.push_back(log.appending(membership_.mark(copy_.ledger, *server_)));
+  if (server_ && round_has_mark_)
+    commands.push_back(log.appending(membership_.mark(copy_.ledger, *server_)));
   if (commands.empty()) commands.push_back(log.proving_master());
   if (auto leave = is_serving() ? membership_.retire_predecessor() : std::nullopt)
     commands.push_back(log.appending(std::move(*leave)));
@@ -151,7 +154,8 @@ void Rounds::send() {
   const auto done = [this, pinned = owner_.pin()](Client::Outcome outcome) {
     const bool has_news = !outcome.replies.empty() && outcome.replies.back().items.size() > 1;
     if (!has_news) return conclude(outcome, false);
-    on_worker("rounds", [this, outcome = std::move(outcome)]() mutable { conclude(outcome, true); });
+    on_worker("rounds",
+              [this, outcome = std::move(outcome)]() mutable { conclude(outcome, true); });
   };
   log.client().send(std::move(commands), done, server_);
 }
@@ -231,8 +235,9 @@ Rounds::Pace Rounds::follow(const Page& page) {
   }
   if (server_ && membership_.is_mark_awaited(copy_.ledger, *server_) && !round_has_mark_)
     return Pace::AtOnce;
-  why_unavailable_ = fmt::format(
-      "{} may have gone back in time, and the sidecars are checking it; try again", log.client().source());
+  why_unavailable_ =
+      fmt::format("{} may have gone back in time, and the sidecars are checking it; try again",
+                  log.client().source());
   return Pace::OnTick;
 }
 

@@ -22,8 +22,9 @@ std::string_view info_field(std::string_view info, std::string_view name) {
 std::string risk_of(std::string_view info, std::string_view source) {
   const std::string_view policy = info_field(info, "maxmemory_policy");
   if (!policy.empty() && policy != "noeviction" && info_field(info, "maxmemory") != "0") {
-    return fmt::format("{} evicts keys when it is full ({}); set its maxmemory-policy to noeviction",
-                       source, policy);
+    return fmt::format(
+        "{} evicts keys when it is full ({}); set its maxmemory-policy to noeviction", source,
+        policy);
   }
   if (info_field(info, "aof_enabled") == "0") {
     return fmt::format(

@@ -89,13 +89,14 @@ Command StoredLog::proving_master() const {
 }
 
 Head StoredLog::head() const {
-  const std::vector<Command> commands{
-      proving_master(), repeatable(Command::calling(read_head(), {head_key_}, {}))};
+  const std::vector<Command> commands{proving_master(),
+                                      repeatable(Command::calling(read_head(), {head_key_}, {}))};
   const Reply reply = std::move(client_.run(commands).back());
   const Reply& time = reply.at(0);
   const Reply& fields = reply.at(1);
-  Head head{.version = fields.at(0).text,
-            .read_at = static_cast<Millis>(time.at(0).number() * 1000 + time.at(1).number() / 1000)};
+  Head head{
+      .version = fields.at(0).text,
+      .read_at = static_cast<Millis>(time.at(0).number() * 1000 + time.at(1).number() / 1000)};
   if (head.version.empty()) return head;
   Reader in(fields.at(2).text);
   if (in.get<uint8_t>() != kLayoutVersion) {
@@ -119,7 +120,8 @@ bool StoredLog::read(Position position, const std::function<bool(const LogEntry&
 }
 
 bool StoredLog::commit(const Head& old, Head& next, std::string_view entry) const {
-  const Stamp stamp = next.position ? next.position->stamp : LogEntry({}, std::string(entry)).stamp();
+  const Stamp stamp =
+      next.position ? next.position->stamp : LogEntry({}, std::string(entry)).stamp();
   Writer stamp_bytes;
   stamp_bytes.put(stamp.writer, stamp.sequence);
   Writer body;

@@ -26,12 +26,14 @@ bool holds_for_each_piece(const StoredLog& log, const SnapshotId& snapshot, cons
                           const Words& arguments = {}) {
   std::vector<Command> commands;
   for (size_t index = 0; index < count_pieces(snapshot); ++index) {
-    Command& command = commands.emplace_back(Command::writing({verb, piece_key(log, snapshot, index)}));
+    Command& command =
+        commands.emplace_back(Command::writing({verb, piece_key(log, snapshot, index)}));
     command.words.insert(command.words.end(), arguments.begin(), arguments.end());
     command.repeatable = true;
   }
-  return commands.empty() || std::ranges::all_of(log.client().run(commands),
-                                                 [](const Reply& reply) { return reply.integer == 1; });
+  return commands.empty() ||
+         std::ranges::all_of(log.client().run(commands),
+                             [](const Reply& reply) { return reply.integer == 1; });
 }
 
 }  // namespace

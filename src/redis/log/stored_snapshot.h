@@ -18,8 +18,8 @@ class SnapshotUpload {
   void add(std::string_view bytes);
   /// Adds all of an export but what its `finish` gives.
   void add_bulk(Exporter& exporter);
-  /// StoredLog::commit, with this snapshot in `next` and an entry that is a Checkpoint or a Restart.
-  /// The snapshot of `old` is then dropped.
+  /// StoredLog::commit, with this snapshot in `next` and an entry that is a Checkpoint or a
+  /// Restart. The snapshot of `old` is then dropped.
   bool commit(const Head& old, Head& next, EntryKind kind);
 
  private:

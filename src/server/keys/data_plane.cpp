@@ -8,7 +8,8 @@ Served serve(Call& call, Patience patience, ParseKeyRequest parse) {
   if (!call.state) {
     std::shared_ptr<Holder> holder = catalog.find(call.name, call.type);
     std::unique_ptr<KeyRequest> parsed = parse(call);
-    // A write that will wait for a sync or the store must be refused now if at all, before it is applied.
+    // A write that will wait for a sync or the store must be refused now if at all, before it is
+    // applied.
     if (holder->must_wait(parsed->operation())) call.charge_for_waiting();
     parsed->holder = std::move(holder);
     call.state = std::move(parsed);
