@@ -6,11 +6,12 @@ namespace bloomgauge {
 
 template <class Lock>
 bool FairLock::wait_for(Lock& lock, Patience patience) {
-  // A batch holds the lock for less time than it takes to sleep and wake.
+  // It spins first, because a batch holds the lock for less time than it takes to sleep and wake.
   constexpr std::chrono::microseconds kSpin{100};
   constexpr std::chrono::milliseconds kBriefWait{3};
   if (lock.try_lock()) return true;
-  // Behind a stalled holder, each request would otherwise cost its event loop a whole brief wait.
+  // Once a thread has waited too long, Brief callers fail at once. Otherwise each request for a
+  // stalled filter would cost its event loop the whole 3 ms.
   if (stalled_ == 0) {
     for (const auto end = std::chrono::steady_clock::now() + kSpin;
          std::chrono::steady_clock::now() < end;) {

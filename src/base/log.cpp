@@ -11,11 +11,11 @@
 #include <csignal>
 #include <cstdlib>
 #include <deque>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -58,8 +58,8 @@ class Queue {
   }
 
   void push(std::string line) {
-    const std::lock_guard lock(mutex_);
-    // Once one is dropped all are, until the queue is empty, so that there is one gap to report.
+    const MutexLock lock(mutex_);
+    // After a drop, every line is dropped until the queue empties, so there is one gap to report.
     if (dropped_ != 0 || bytes_ >= kMiB) {
       ++dropped_;
     } else {
@@ -80,25 +80,27 @@ class Queue {
     std::at_quick_exit([] { instance().flush(); });
   }
 
-  void append(std::string line) {
+  void append(std::string line) REQUIRES(mutex_) {
     bytes_ += line.size();
     lines_.push_back(std::move(line));
     changed_.notify_all();
   }
 
   void flush() {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::seconds(1), [this] { return bytes_ == 0; });
+    const MutexLock lock(mutex_);
+    changed_.wait_for(mutex_, std::chrono::seconds(1),
+                      [this]() REQUIRES(mutex_) { return bytes_ == 0; });
   }
 
   [[noreturn]] void run() {
-    for (std::unique_lock lock(mutex_);;) {
-      changed_.wait(lock, [this] { return !lines_.empty(); });
+    const MutexLock lock(mutex_);
+    for (;;) {
+      while (lines_.empty()) changed_.wait(mutex_);
       const std::string line = std::move(lines_.front());
       lines_.pop_front();
-      lock.unlock();
+      mutex_.unlock();
       write_to_stderr(line);
-      lock.lock();
+      mutex_.lock();
       bytes_ -= line.size();
       if (!lines_.empty()) continue;
       if (const uint64_t dropped = std::exchange(dropped_, 0)) {
@@ -108,11 +110,11 @@ class Queue {
     }
   }
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::string> lines_;
-  uint64_t bytes_ = 0;  // Counts the line that is being written too.
-  uint64_t dropped_ = 0;
+  Mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<std::string> lines_ GUARDED_BY(mutex_);
+  uint64_t bytes_ GUARDED_BY(mutex_) = 0;  // Counts the line that is being written too.
+  uint64_t dropped_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

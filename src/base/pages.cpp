@@ -55,7 +55,7 @@ Pages::Pages(size_t size, Pages spare) {
 }
 
 Pages Pages::sparse(size_t size) {
-  // Beside this much, the unused part of one huge page is too little to matter.
+  // From this size on, the unused part of one huge page is too small a share to matter.
   constexpr size_t kSmallestHuge = 256 * kMiB;
   Pages pages(std::max(size, kSmallestMapping));
   madvise(pages.data_, pages.size_, size < kSmallestHuge ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
@@ -80,7 +80,7 @@ std::span<char> Pages::take_cold() const {
 }
 
 void warm(std::span<char> memory) {
-  // Linux has the last two from 5.14 and 6.1. Before that it gets round to them in its own time.
+  // These two need Linux 5.14 and 6.1. Older kernels refuse them, and fault the pages in on use.
   constexpr int kPopulateWrite = 23;
   constexpr int kCollapse = 25;
   for (const int advice : {MADV_HUGEPAGE, kPopulateWrite, kCollapse})

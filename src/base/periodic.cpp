@@ -11,7 +11,7 @@ Periodic::Periodic(Millis interval, std::function<void()> task)
 
 Periodic::~Periodic() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   wake();
@@ -20,7 +20,7 @@ Periodic::~Periodic() {
 
 void Periodic::wake() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     woken_ = true;
   }
   signal_.notify_one();
@@ -29,9 +29,10 @@ void Periodic::wake() {
 void Periodic::run(Millis interval, const std::function<void()>& task) {
   for (auto started = std::chrono::steady_clock::now();;) {
     {
-      std::unique_lock lock(mutex_);
-      signal_.wait_until(lock, started + std::chrono::milliseconds(interval),
-                         [this] { return woken_; });
+      const MutexLock lock(mutex_);
+      const auto due = started + std::chrono::milliseconds(interval);
+      while (!woken_ && signal_.wait_until(mutex_, due) == std::cv_status::no_timeout) {
+      }
       if (stopping_) return;
       woken_ = false;
     }

@@ -2,10 +2,10 @@
 
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace bloomgauge {
 
@@ -23,10 +23,10 @@ class Periodic {
  private:
   void run(Millis interval, const std::function<void()>& task);
 
-  std::mutex mutex_;
-  std::condition_variable signal_;
-  bool woken_ = false;
-  bool stopping_ = false;
+  Mutex mutex_;
+  std::condition_variable_any signal_;
+  bool woken_ GUARDED_BY(mutex_) = false;
+  bool stopping_ GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

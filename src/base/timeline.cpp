@@ -51,13 +51,13 @@ void Timeline::catch_up() {
 Timeline::Mark Timeline::mark() const { return {now(), lead(), boot_time_}; }
 
 void Timeline::resume(const Mark& mark, Gap gap) {
-  // This much time has surely passed. The candidates below are boot times too.
+  // The least boot time that keeps this timeline from going backwards. A later one adds time.
   const Millis least = gap == Gap::OtherBoot ? mark.time - read(CLOCK_BOOTTIME) : mark.boot_time;
   Millis chosen = least;
   // After a crash the wall clock is not asked, since it may have stepped after the last mark.
   if (gap != Gap::Crash) {
-    // The steps that the mark knows of were either undone meanwhile, or still hold. Of the two,
-    // the earlier that is possible is taken, because it forgets no key too soon.
+    // Any step of the wall clock before the mark has either been undone since, or still holds. The
+    // earlier result is taken unless it would go backwards, because it forgets no key too soon.
     const Millis if_undone = ahead_of_boot_clock(CLOCK_REALTIME) - 1;
     const Millis if_holding = if_undone + mark.lead;
     const Millis earlier = std::min(if_undone, if_holding);

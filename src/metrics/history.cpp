@@ -18,12 +18,12 @@ History::Sample sample_of(const Status& status, Millis now) {
 }  // namespace
 
 bool History::is_due(Millis now) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return now / kInterval != recorded_at_ / kInterval;
 }
 
 void History::record(Millis now, std::span<const Status> statuses) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   recorded_at_ = now;
   for (const Status& status : statuses) {
     std::vector<Sample>& samples = samples_[{status.source, status.name}];
@@ -35,7 +35,7 @@ void History::record(Millis now, std::span<const Status> statuses) {
 }
 
 std::vector<History::Sample> History::of(std::string_view source, std::string_view name) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = samples_.find(SourceAndName(source, name));
   if (found == samples_.end()) return {};
   std::vector<Sample> samples = found->second;

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "structure/status.h"
 
 namespace bloomgauge {
@@ -43,9 +43,9 @@ class History {
   using SourceAndName = std::pair<std::string, std::string>;
 
   const Timeline* timeline_ = nullptr;
-  mutable std::mutex mutex_;
-  Millis recorded_at_ = 0;
-  std::map<SourceAndName, std::vector<Sample>> samples_;
+  mutable Mutex mutex_;
+  Millis recorded_at_ GUARDED_BY(mutex_) = 0;
+  std::map<SourceAndName, std::vector<Sample>> samples_ GUARDED_BY(mutex_);
 };
 
 }  // namespace bloomgauge

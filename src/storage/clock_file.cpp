@@ -57,11 +57,12 @@ void ClockFile::resume(const std::string& directory, Timeline& timeline) try {
 }
 
 void ClockFile::save(bool is_last) {
-  const std::lock_guard lock(mutex_);
-  if (std::exchange(closed_, closed_ || is_last)) return;
+  const MutexLock lock(mutex_);
+  if (closed_) return;
+  closed_ = is_last;
   const Timeline::Mark mark = timeline_.mark();
   try {
-    // In place, which a full disk allows. It is within one sector, so a power cut cannot tear it.
+    // Overwriting works on a full disk. The mark fits in one sector, so a power cut cannot tear it.
     const File file(path_, O_WRONLY | O_CREAT);
     file.write_at(0, encode(mark, boot_, is_last ? 1 : 0));
     if (is_last || synced_lead_ != mark.lead) file.sync();

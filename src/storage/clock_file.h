@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/mutex.h"
 #include "base/periodic.h"
 #include "base/timeline.h"
 
@@ -29,10 +29,10 @@ class ClockFile {
   const uint64_t boot_;
   Timeline& timeline_;
 
-  std::mutex mutex_;
-  std::optional<Millis> synced_lead_;
-  bool closed_ = false;
-  bool failing_ = false;
+  Mutex mutex_;
+  std::optional<Millis> synced_lead_ GUARDED_BY(mutex_);
+  bool closed_ GUARDED_BY(mutex_) = false;
+  bool failing_ GUARDED_BY(mutex_) = false;
   std::optional<Periodic> saver_;
 };
 

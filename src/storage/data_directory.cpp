@@ -135,14 +135,14 @@ std::shared_ptr<Journal> DataDirectory::track(const std::string& name, Type type
                                               const std::shared_ptr<Holder>& holder, uint64_t size,
                                               uint64_t snapshot_size) {
   const auto file = std::make_shared<DataFile>(path_of(name, type), size, snapshot_size, context_);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stored_[name] = {holder, file};
   return file;
 }
 
 /// Ends the use of the file at a holder's path, and calls `take_name` to remove or replace it.
 void DataDirectory::vacate(const Holder& holder, const std::function<void()>& take_name) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto found = stored_.find(holder.name());
   const std::shared_ptr<DataFile> file = found != stored_.end() ? found->second.file : nullptr;
   lock.unlock();
@@ -209,12 +209,12 @@ void DataDirectory::erase(const Holder& holder) {
   vacate(holder, [&] {
     if (unlink(path.c_str()) != 0 && errno != ENOENT) throw_file_error("remove", path);
   });
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stored_.erase(holder.name());
 }
 
 std::vector<DataDirectory::Stored> DataDirectory::list() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Stored> all;
   all.reserve(stored_.size());
   for (const auto& entry : stored_) all.push_back(entry.second);
@@ -243,7 +243,7 @@ bool DataDirectory::close() {
 }
 
 void DataDirectory::compact(bool every_file) {
-  const std::lock_guard lock(compaction_mutex_);
+  const MutexLock lock(compaction_mutex_);
   if (clock_.now() < next_compaction_ && !every_file) return;
   for (const Stored& stored : list()) {
     const std::shared_ptr<Holder> holder = stored.holder.lock();

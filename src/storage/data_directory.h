@@ -83,10 +83,10 @@ class DataDirectory final : public Archive {
   /// Each call that stores or erases opens a few descriptors, so only this many run at once.
   std::counting_semaphore<> disk_turns_{4};
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::map<std::string, Stored, std::less<>> stored_;
 
-  std::mutex compaction_mutex_;
+  Mutex compaction_mutex_;
   Millis next_compaction_ = 0;
   std::atomic<uint64_t> snapshots_{0};
   std::atomic<uint64_t> snapshot_failures_{0};

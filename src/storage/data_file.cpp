@@ -24,8 +24,8 @@ void evict_in_steps(const File& file, const std::atomic<bool>& stop) {
   }
 }
 
-/// In steps with rests between, since the kernel's work is done on a core that requests need.
-/// Returns how far it got, which is less than a step from `end`.
+/// Starts the disk on a range, in steps with rests between, because the kernel does that work on a
+/// core that requests need. Returns how far it got, which is less than a step from `end`.
 uint64_t write_back(const File& file, uint64_t at, uint64_t end) {
   for (; at + kWriteBackStep <= end; at += kWriteBackStep) {
     file.begin_sync(at, kWriteBackStep);
@@ -58,7 +58,8 @@ Draft::~Draft() {
 
 void Draft::write(std::string_view record) {
   write_record(file_, size_, record);
-  size_ += framed_size(record);  // Only now, since `sync` may be about to vouch for it.
+  // The size grows after the write, because a concurrent `sync` puts the size in the header.
+  size_ += framed_size(record);
 }
 
 std::unique_ptr<Snapshot> Draft::write(Holder& holder, const std::function<bool()>& goes_on) {
@@ -94,7 +95,7 @@ DataFile::DataFile(std::string path, uint64_t size, uint64_t snapshot_size,
       size_(size),
       snapshot_size_(snapshot_size),
       written_back_(size) {
-  // A journal found after a crash may still be in the system's cache alone.
+  // A journal found at start-up may not have reached the disk before a crash, so it needs a sync.
   if (size == snapshot_size) synced_records_ = 1;
 }
 
@@ -121,7 +122,7 @@ std::shared_ptr<File> DataFile::let_go() {
 }
 
 void DataFile::append(std::string_view record) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_) return;
   try {
     require_sound();
@@ -130,7 +131,8 @@ void DataFile::append(std::string_view record) {
     ++records_;
   } catch (const Error& error) {
     ++context_.journal_failures;
-    // What is left of the record, if this fails too, is a torn tail that the next one overwrites.
+    // If this fails too, the part that was written is a torn tail, which the next record
+    // overwrites.
     std::ignore = truncate(path_.c_str(), static_cast<off_t>(size_));
     if (!append_failed_.exchange(true)) log::error("journal_failing", {{"reason", error.what()}});
     throw Error(error.fault(),
@@ -144,7 +146,7 @@ void DataFile::append(std::string_view record) {
 }
 
 void DataFile::seal() {
-  const std::lock_guard sync_lock(sync_mutex_);
+  const MutexLock sync_lock(sync_mutex_);
   if (header_is_live_) ++records_;
 }
 
@@ -154,7 +156,7 @@ void DataFile::probe() {
 
 void DataFile::begin_sync() {
   if (synced_records_ == records_) return;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<File> file = file_.lock();
   lock.unlock();
   if (!file) return;
@@ -164,9 +166,9 @@ void DataFile::begin_sync() {
 
 void DataFile::sync_to(uint64_t position) try {
   if (synced_records_ >= position) return;
-  const std::lock_guard sync_lock(sync_mutex_);
+  const MutexLock sync_lock(sync_mutex_);
   if (synced_records_ >= position) return;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (closed_) return;
   require_sound();
   const std::shared_ptr<File> file = open();
@@ -174,7 +176,7 @@ void DataFile::sync_to(uint64_t position) try {
   const uint64_t records = records_;
   lock.unlock();
   file->sync();
-  // Only now, so that the header never claims more than the disk holds.
+  // The header is written after the sync, so that it never claims more than the disk holds.
   header_is_live_ = !context_.is_closing;
   file->write_at(0, format::header(size, header_is_live_));
   synced_records_ = records;
@@ -198,11 +200,11 @@ void DataFile::compact(Holder& holder, const std::atomic<bool>& stop) {
   if (!snapshot) return;
   const uint64_t snapshot_size = draft.size();
   draft.sync();
-  // From here no more of the old file is synced, so the new one is as durable when it takes over.
-  std::unique_lock sync_lock(sync_mutex_);
+  // Syncs of the old file stop here, so this one makes the draft at least as durable as that file.
+  MutexLock sync_lock(sync_mutex_);
   draft.sync();
   snapshot->finish([&] {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closed_) throw Error(Fault::Conflict, "{} was replaced during its compaction", path_);
     old_file = let_go();
     draft.rename_to(path_);
@@ -223,7 +225,7 @@ void DataFile::compact(Holder& holder, const std::atomic<bool>& stop) {
 
 void DataFile::close(const std::function<void()>& unlink) {
   std::shared_ptr<File> old_file;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   old_file = let_go();
   unlink();
   closed_ = true;

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/file.h"
+#include "base/mutex.h"
 #include "catalog/snapshot.h"
 #include "storage/open_files.h"
 
@@ -37,7 +37,7 @@ class Draft {
   File file_;
   std::atomic<uint64_t> size_;
   uint64_t written_back_ = 0;
-  // A piece takes its place in the file under the holder's lock, and is written after.
+  // A piece's offset is reserved under the holder's lock, and it is written once that is released.
   std::string_view piece_;
   uint64_t piece_offset_ = 0;
 };
@@ -86,21 +86,23 @@ class DataFile final : public Journal {
 
  private:
   void require_sound() const;
-  std::shared_ptr<File> open();
-  std::shared_ptr<File> let_go();
+  std::shared_ptr<File> open() REQUIRES(mutex_);
+  std::shared_ptr<File> let_go() REQUIRES(mutex_);
 
   const std::string path_;
   DataFileContext& context_;
 
-  std::mutex mutex_;
-  std::weak_ptr<File> file_;
+  /// Held through each append. The atomics below it change under it, and are read without it.
+  Mutex mutex_;
+  std::weak_ptr<File> file_ GUARDED_BY(mutex_);
   std::atomic<bool> closed_{false};
   std::atomic<uint64_t> size_;
   std::atomic<uint64_t> snapshot_size_;
   std::atomic<uint64_t> records_{1};  // The contents found at the start count as one.
   std::atomic<bool> append_failed_{false};
 
-  std::mutex sync_mutex_;
+  /// Held through each sync, so that appends go on meanwhile. Take it before any other lock.
+  Mutex sync_mutex_;
   std::atomic<uint64_t> synced_records_{0};
   std::atomic<uint64_t> written_back_;
   std::atomic<bool> header_is_live_{false};

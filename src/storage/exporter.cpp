@@ -29,7 +29,8 @@ void Exporter::take_pending() {
   const MutexLock lock(mutex_);
   if (yielded_.empty()) yielded_.swap(pending_);
   yielded_ += std::exchange(pending_, {});
-  memory_.settle(yielded_.size() * 2);  // It is copied to be sent, which a slow reader draws out.
+  // The piece counts twice, because it is copied to be sent and a slow reader keeps both alive.
+  memory_.settle(yielded_.size() * 2);
 }
 
 Exporter::Piece Exporter::step() {

@@ -2,9 +2,9 @@
 
 #include <deque>
 #include <memory>
-#include <mutex>
 
 #include "base/file.h"
+#include "base/mutex.h"
 
 namespace bloomgauge {
 
@@ -15,20 +15,20 @@ class OpenFiles {
   explicit OpenFiles(size_t most) : most_(most) {}
 
   void keep(std::shared_ptr<File> file) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     files_.push_back(std::move(file));
     if (files_.size() > most_) files_.pop_front();
   }
 
   void release(const std::shared_ptr<File>& file) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase(files_, file);
   }
 
  private:
-  size_t most_;
-  std::mutex mutex_;
-  std::deque<std::shared_ptr<File>> files_;
+  const size_t most_;
+  Mutex mutex_;
+  std::deque<std::shared_ptr<File>> files_ GUARDED_BY(mutex_);
 };
 
 }  // namespace bloomgauge

@@ -16,7 +16,7 @@ namespace bloomgauge {
 namespace {
 
 constexpr uint64_t kMostQueued = 16 * kMiB;
-/// A small file still takes a block.
+/// A segment counts as at least this much, because even a small file takes a whole block.
 constexpr uint64_t kLeastCharge = 4 * kKiB;
 
 /// What stands in the place of a frame while a record is queued.
@@ -48,6 +48,7 @@ std::pair<std::vector<std::string_view>, bool> split_records(std::string_view se
 
 RecordRing::RecordRing(std::string prefix, uint64_t limit)
     : prefix_(std::move(prefix)), limit_(limit) {
+  const MutexLock lock(segments_mutex_);
   if (!prefix_.empty()) find_segments();
   publish_status();
 }
@@ -78,20 +79,20 @@ void RecordRing::find_segments() {
 
 size_t RecordRing::append(std::string_view record, uint64_t items) {
   const Queued queued{record.size(), items};
-  const std::lock_guard lock(queue_mutex_);
+  const MutexLock lock(queue_mutex_);
   queue_.append(reinterpret_cast<const char*>(&queued), sizeof queued).append(record);
   return queue_.size();
 }
 
 bool RecordRing::is_backed_up() const {
-  const std::lock_guard lock(queue_mutex_);
+  const MutexLock lock(queue_mutex_);
   return queue_.size() > kMostQueued;
 }
 
 void RecordRing::flush() {
-  const std::lock_guard lock(segments_mutex_);
+  const MutexLock lock(segments_mutex_);
   {
-    const std::lock_guard queue_lock(queue_mutex_);
+    const MutexLock queue_lock(queue_mutex_);
     if (queue_.empty()) return;
     writing_.swap(queue_);
   }
@@ -168,26 +169,25 @@ void RecordRing::drop_oldest() {
 }
 
 void RecordRing::fit_in(uint64_t bytes) {
-  const std::lock_guard lock(segments_mutex_);
+  const MutexLock lock(segments_mutex_);
   room_ = bytes;
   while (bytes_ > room_) drop_oldest();
   publish_status();
 }
 
 bool RecordRing::give_way() {
-  const std::lock_guard lock(segments_mutex_);
+  const MutexLock lock(segments_mutex_);
   if (segments_.empty()) return false;
   drop_oldest();
   publish_status();
   return true;
 }
 
-/// Few records are ever read, so they would only crowd the page cache, and a page that was just
-/// freed is the cheapest to write to. A segment's first turn sends it to the disk, and a later one
-/// frees it.
+/// Drops finished segments from the page cache, since few records are ever read. Each is asked for
+/// several times: the first call only starts writing its pages, and a later one frees them.
 void RecordRing::evict_finished() const {
-  constexpr size_t kTurns = 3;
-  for (size_t i = segments_.size() - std::min(kTurns, segments_.size()); i < segments_.size();
+  constexpr size_t kNewest = 3;
+  for (size_t i = segments_.size() - std::min(kNewest, segments_.size()); i < segments_.size();
        ++i) {
     try {
       File(path_of(segments_[i].number), O_RDONLY).evict();
@@ -198,7 +198,7 @@ void RecordRing::evict_finished() const {
 }
 
 void RecordRing::publish_status() {
-  const std::lock_guard lock(queue_mutex_);
+  const MutexLock lock(queue_mutex_);
   status_ = {.bytes = bytes_, .limit = limit(), .has_wrapped = next_number_ != 0};
   if (!segments_.empty()) {
     status_.oldest = segments_.front().first_time;
@@ -207,7 +207,7 @@ void RecordRing::publish_status() {
 }
 
 RecordRing::Status RecordRing::status() const {
-  const std::lock_guard lock(queue_mutex_);
+  const MutexLock lock(queue_mutex_);
   return status_;
 }
 
@@ -217,7 +217,7 @@ bool RecordRing::read_back(Millis since, const std::function<bool(std::string_vi
   flush();
   bool sound = true;
   for (uint64_t before = std::numeric_limits<uint64_t>::max();;) {
-    std::unique_lock lock(segments_mutex_);
+    MutexLock lock(segments_mutex_);
     const auto next = std::find_if(segments_.rbegin(), segments_.rend(),
                                    [&](const Segment& s) { return s.number < before; });
     if (next == segments_.rend()) return sound;

@@ -6,12 +6,12 @@
 #include <functional>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/mutex.h"
 
 namespace bloomgauge {
 
@@ -53,33 +53,36 @@ class RecordRing {
     uint64_t number = 0;
     Millis first_time = 0;
     uint64_t size = 0;
-    std::string contents;  // Without a prefix.
+    std::string contents;  // Empty if the segment is a file.
   };
 
   std::string path_of(uint64_t number) const;
-  void find_segments();
-  void write(std::string& queue, uint64_t& items);
-  void make_room(uint64_t bytes, size_t segments_to_keep);
-  void drop_oldest();
-  uint64_t limit() const { return std::min(limit_, room_); }
-  void evict_finished() const;
-  void publish_status();
+  void find_segments() REQUIRES(segments_mutex_);
+  void write(std::string& queue, uint64_t& items) REQUIRES(segments_mutex_);
+  void make_room(uint64_t bytes, size_t segments_to_keep) REQUIRES(segments_mutex_);
+  void drop_oldest() REQUIRES(segments_mutex_);
+  uint64_t limit() const REQUIRES(segments_mutex_) { return std::min(limit_, room_); }
+  void evict_finished() const REQUIRES(segments_mutex_);
+  void publish_status() REQUIRES(segments_mutex_);
 
   const std::string prefix_;
   const uint64_t limit_;
 
-  mutable std::mutex queue_mutex_;
-  std::string queue_;  // Records behind frames that do not know their offsets yet.
-  Status status_;
+  mutable Mutex queue_mutex_;
+  /// Records that wait for `flush`, each after a gap that its frame will fill.
+  std::string queue_ GUARDED_BY(queue_mutex_);
+  Status status_ GUARDED_BY(queue_mutex_);
 
-  std::mutex segments_mutex_;
-  std::string writing_;
-  std::deque<Segment> segments_;
-  uint64_t next_number_ = 0;
-  uint64_t bytes_ = 0;
-  uint64_t room_ = std::numeric_limits<uint64_t>::max();
-  bool is_open_ = false;  // Whether the last segment takes more.
-  bool failing_ = false;
+  /// Held through disk work. Take it before `queue_mutex_`.
+  Mutex segments_mutex_;
+  std::string writing_ GUARDED_BY(segments_mutex_);
+  std::deque<Segment> segments_ GUARDED_BY(segments_mutex_);
+  uint64_t next_number_ GUARDED_BY(segments_mutex_) = 0;
+  uint64_t bytes_ GUARDED_BY(segments_mutex_) = 0;
+  uint64_t room_ GUARDED_BY(segments_mutex_) = std::numeric_limits<uint64_t>::max();
+  /// Whether records can still be appended to the last segment.
+  bool is_open_ GUARDED_BY(segments_mutex_) = false;
+  bool failing_ GUARDED_BY(segments_mutex_) = false;
   std::atomic<uint64_t> dropped_items_{0};
 };
 

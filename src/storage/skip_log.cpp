@@ -84,7 +84,7 @@ void SkipLog::fit_to_disk() {
   if (directory_.empty()) return;
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(directory_, error);
-  if (error || disk.capacity == 0) return;  // Some file systems do not tell.
+  if (error || disk.capacity == 0) return;  // Some file systems report no size.
   const uint64_t room = (disk.available + plain_.status().bytes + with_context_.status().bytes) / 2;
   plain_.fit_in(room - room / 4);
   with_context_.fit_in(room / 4);
@@ -113,7 +113,7 @@ void SkipLog::record(const Skips& skips) {
     const size_t count = write_record(out, skips, start, std::min(skips.seen.size(), start + step));
     if (count != 0) queued = ring.append(out.bytes(), count);
   }
-  // A skip with a context is one that someone will ask about, so it does not wait for company.
+  // Someone is likely to look up a skip that has a context, so it is written at once.
   if (has_context || queued >= kMiB) writer_->wake();
 }
 

@@ -7,14 +7,14 @@ namespace bloomgauge {
 namespace {
 
 constexpr double kFewestTrials = 100;
-/// False positives that give the rate to 10%, 5% and about 2%.
+/// The numbers of false positives that give the rate to within 10%, 5% and about 2%.
 constexpr double kFairEvidence = 100;
 constexpr double kGoodEvidence = 400;
 constexpr double kAmpleEvidence = 2000;
 constexpr double kWidestDrift = 2.2;
 constexpr size_t kMostPeriods = 24;
 
-/// By their odds, so that 99% and 99.99% differ as much as 1% and 0.01% do.
+/// Compares two rates by their odds, so that 99% and 99.99% differ as much as 1% and 0.01% do.
 bool alike(double left, double right) {
   const auto [low, high] = std::minmax(left, right);
   return high * (1 - low) <= low * (1 - high) * 1.05;
@@ -58,7 +58,7 @@ Measurement measure(double false_positives, double true_negatives, double counti
 FpMeter::Counts FpMeter::observe(const Evidence& evidence, double estimated, double after,
                                  Millis now) {
   if (evidence.false_positives.empty() && evidence.true_negatives.empty()) return {};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!counting_ || !alike(periods_.back().estimated, estimated) ||
       now - periods_.back().began > kHour || false_positives_.estimate() >= kAmpleEvidence) {
     begin_period(estimated, now);
@@ -79,7 +79,8 @@ FpMeter::Counts FpMeter::observe(const Evidence& evidence, double estimated, dou
 void FpMeter::begin_period(double estimated, Millis now) {
   std::erase_if(periods_, [now](const Period& period) { return now - period.ended > kHour; });
   if (periods_.size() >= kMostPeriods) {
-    const auto pair_trials = [&](size_t i) {
+    // The two neighbours in the older half that have the fewest trials are joined.
+    const auto pair_trials = [this](size_t i) REQUIRES(mutex_) {
       return trials(periods_[i].counts) + trials(periods_[i + 1].counts);
     };
     size_t smallest = 0;
@@ -100,7 +101,7 @@ void FpMeter::begin_period(double estimated, Millis now) {
 }
 
 std::optional<Measurement> FpMeter::read(double estimated_now, Millis now) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Counts total;
   double estimated_then = 0;
   for (auto period = periods_.rbegin(); period != periods_.rend(); ++period) {
@@ -131,12 +132,12 @@ std::optional<Measurement> FpMeter::read(double estimated_now, Millis now) const
 }
 
 uint64_t FpMeter::bytes() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return false_positives_.bytes() + true_negatives_.bytes();
 }
 
 void FpMeter::write(Writer& out) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   out.put(static_cast<uint32_t>(periods_.size()));
   for (const Period& p : periods_) {
     out.put(p.counts.false_positives, p.counts.true_negatives, p.estimated, p.ended, p.steady);
@@ -144,7 +145,7 @@ void FpMeter::write(Writer& out) const {
 }
 
 void FpMeter::read(Reader& in) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto count = in.get<uint32_t>();
   expect_stored(count <= kMostPeriods, "too many measuring periods");
   periods_.assign(count, {});

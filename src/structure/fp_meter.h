@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "table/distinct_counter.h"
 
 namespace bloomgauge {
@@ -62,13 +62,14 @@ class FpMeter {
     bool steady = true;  // The filter did not change at all.
   };
 
-  void begin_period(double estimated, Millis now);
+  void begin_period(double estimated, Millis now) REQUIRES(mutex_);
 
-  mutable std::mutex mutex_;
-  std::vector<Period> periods_;
-  bool counting_ = false;  // Whether the counters below belong to the last period.
-  DistinctCounter false_positives_{kPrecision};
-  DistinctCounter true_negatives_{kPrecision};
+  mutable Mutex mutex_;
+  std::vector<Period> periods_ GUARDED_BY(mutex_);
+  /// Whether the two counters below belong to the last period.
+  bool counting_ GUARDED_BY(mutex_) = false;
+  DistinctCounter false_positives_ GUARDED_BY(mutex_){kPrecision};
+  DistinctCounter true_negatives_ GUARDED_BY(mutex_){kPrecision};
 };
 
 }  // namespace bloomgauge

@@ -40,7 +40,7 @@ struct Settings {
   uint64_t seed = kDefaultSeed;
   bool random_seed = false;  ///< The catalog drew `seed`, and it is never shown.
   bool shared = false;
-  Millis window = 0;  ///< Zero is none, here and below.
+  Millis window = 0;  ///< Zero means none, as it does for `ttl` and `max_bytes`.
   SkipLogging skip_log = SkipLogging::All;
   Millis ttl = 0;
   uint64_t max_bytes = 0;

@@ -45,7 +45,7 @@ Watcher::Watcher(Url url, const Client::Options& client, Options options)
 }
 
 std::vector<Status> Watcher::statuses() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return statuses_;
 }
 
@@ -70,7 +70,7 @@ void Watcher::poll() {
     statuses.clear();
     failure = error.what();
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   statuses_ = std::move(statuses);
   failure.empty() ? link_.succeeded() : link_.failed(failure);
 }

@@ -2,8 +2,8 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/periodic.h"
 #include "redis/client/client.h"
 #include "redis/link.h"
@@ -59,8 +59,8 @@ class Watcher {
   std::map<std::pair<Endpoint, std::string>, Search> searches_;
   std::atomic<bool> over_limit_{false};
 
-  mutable std::mutex mutex_;
-  std::vector<Status> statuses_;
+  mutable Mutex mutex_;
+  std::vector<Status> statuses_ GUARDED_BY(mutex_);
   Periodic poller_;
 };
 
