@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <exception>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -33,5 +34,13 @@ void write_text(std::string line);
 inline void info(std::string_view event, Fields fields) { write(Level::Info, event, fields); }
 inline void warning(std::string_view event, Fields fields) { write(Level::Warning, event, fields); }
 inline void error(std::string_view event, Fields fields) { write(Level::Error, event, fields); }
+
+/// Runs a background task, and logs what it throws.
+template <class Task>
+void any_failure_of(const Task& task) try {
+  task();
+} catch (const std::exception& failure) {
+  error("background_task_failed", {{"reason", failure.what()}});
+}
 
 }  // namespace bloomgauge::log

@@ -37,11 +37,7 @@ void Periodic::run(Millis interval, const std::function<void()>& task) {
       woken_ = false;
     }
     started = std::chrono::steady_clock::now();
-    try {
-      task();
-    } catch (const std::exception& error) {
-      log::error("background_task_failed", {{"reason", error.what()}});
-    }
+    log::any_failure_of(task);
   }
 }
 

@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/log.h"
+
 namespace bloomgauge {
 
 Workers::~Workers() {
@@ -15,10 +17,31 @@ Workers::~Workers() {
 
 void Workers::submit(Job job, const std::string& lane) {
   MutexLock lock(mutex_);
-  if (const auto full = lanes_.find(lane);
-      full != lanes_.end() && full->second.admitted == lane_width_) {
-    return full->second.waiting.push_back(std::move(job));
-  }
+  if (Lane* const full = find_full(lane)) return full->waiting.push_back(std::move(job));
+  admit(std::move(job), lane);
+  lock.unlock();
+  signal_.notify_one();
+}
+
+bool Workers::offer(Job job, const std::string& lane) {
+  const MutexLock lock(mutex_);
+  if (find_full(lane) != nullptr) return false;
+  admit(std::move(job), lane);
+  signal_.notify_one();
+  return true;
+}
+
+void Workers::wait_until_idle() {
+  const MutexLock lock(mutex_);
+  while (!lanes_.empty()) idle_.wait(mutex_);
+}
+
+Workers::Lane* Workers::find_full(const std::string& lane) {
+  const auto found = lanes_.find(lane);
+  return found != lanes_.end() && found->second.admitted == lane_width_ ? &found->second : nullptr;
+}
+
+void Workers::admit(Job job, const std::string& lane) {
   if (busy_threads_ + runnable_.size() >= threads_ && threads_ < most_threads_) {
     std::thread([this] { run(); }).detach();
     ++threads_;
@@ -26,8 +49,6 @@ void Workers::submit(Job job, const std::string& lane) {
   const auto joined = lanes_.try_emplace(lane).first;
   ++joined->second.admitted;
   runnable_.emplace_back(std::move(job), joined);
-  lock.unlock();
-  signal_.notify_one();
 }
 
 void Workers::run() {
@@ -42,7 +63,7 @@ void Workers::run() {
     runnable_.pop_front();
     ++busy_threads_;
     mutex_.unlock();
-    std::exchange(job, nullptr)();
+    log::any_failure_of(std::exchange(job, nullptr));
     mutex_.lock();
     --busy_threads_;
     long_idle = false;
@@ -51,6 +72,7 @@ void Workers::run() {
       waiting.pop_front();
     } else if (--lane->second.admitted == 0) {
       lanes_.erase(lane);
+      if (lanes_.empty()) idle_.notify_all();
     }
   }
   --threads_;

@@ -27,8 +27,13 @@ class Workers {
   /// Waits for every job to finish.
   ~Workers();
 
-  /// `job` must not throw. Throws, with the job not taken, if the system refuses a thread.
+  /// What `job` throws is logged. Throws, with the job not taken, if the system refuses a thread.
   void submit(Job job, const std::string& lane = "") EXCLUDES(mutex_);
+  /// The same, but drops the job and returns false if its lane is full. It is for work that recurs,
+  /// which must not pile up behind a stall.
+  bool offer(Job job, const std::string& lane = "") EXCLUDES(mutex_);
+  /// Returns once no job is running or queued.
+  void wait_until_idle() EXCLUDES(mutex_);
 
  private:
   struct Lane {
@@ -37,12 +42,15 @@ class Workers {
   };
   using Lanes = std::map<std::string, Lane>;
 
+  Lane* find_full(const std::string& lane) REQUIRES(mutex_);
+  void admit(Job job, const std::string& lane) REQUIRES(mutex_);
   void run();
 
   const size_t most_threads_;
   const size_t lane_width_;
   Mutex mutex_;
   std::condition_variable_any signal_;
+  std::condition_variable_any idle_;
   Lanes lanes_ GUARDED_BY(mutex_);
   std::deque<std::pair<Job, Lanes::iterator>> runnable_ GUARDED_BY(mutex_);
   size_t threads_ GUARDED_BY(mutex_) = 0;

@@ -63,6 +63,7 @@ class Cache final : public Structure {
   Pieces save(Writer& out) const override;
   bool move_towards(const Settings& next, const Effects& effects) override;
   bool upkeep(const Effects& effects) override;
+  Millis next_garbage() const override { return store_.earliest_expiry(); }
   std::optional<uint64_t> give_way(Sacrifice sacrifice, uint64_t wanted,
                                    const Effects& effects) override;
   std::span<char> take_cold_memory() const override;

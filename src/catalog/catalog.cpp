@@ -52,6 +52,7 @@ class Catalog::NameLock {
 Catalog::Catalog(const Environment& environment, Archive* archive, SequencerFactory make_sequencer)
     : environment_(environment), archive_(archive), make_sequencer_(std::move(make_sequencer)) {
   environment_.neighbours = [this] { return list(); };
+  environment_.evictors = &evictors_;
 }
 
 std::shared_ptr<Holder> Catalog::find_any(std::string_view name) const {

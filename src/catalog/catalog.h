@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "base/workers.h"
 #include "catalog/holder.h"
 #include "catalog/patch.h"
 
@@ -103,6 +104,7 @@ class Catalog {
   std::map<std::string, std::shared_ptr<Holder>, std::less<>> names_ GUARDED_BY(names_mutex_);
   std::set<std::string> locked_names_ GUARDED_BY(names_mutex_);
   std::condition_variable_any name_unlocked_;
+  Workers evictors_{Workers::kUnlimited, 1};
 };
 
 }  // namespace bloomgauge

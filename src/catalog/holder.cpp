@@ -32,8 +32,7 @@ std::unique_ptr<Structure> make_structure(const std::string& name, const Setting
   return std::make_unique<Filter>(name, settings, std::move(memory));
 }
 
-/// For work that no request waits for. The disk reports its own failure, and the work is still due
-/// next time.
+/// Runs work whose failure needs no report here: the journal logs its own, and the work stays due.
 bool succeeds(const std::function<Progress()>& work) {
   try {
     return work() == Progress::Done;
@@ -69,15 +68,15 @@ Structure& Holder::structure() const {
   return *structure_;
 }
 
-/// Calls `change(structure, effects)` under the lock, once writes are not paused.
+/// Calls `change(structure, effects)` under the lock, once there is no pause beyond `ignored`.
 template <class Change>
-Progress Holder::write(Patience patience, Change change) {
+Progress Holder::write(Patience patience, Change change, Pause ignored) {
   for (Pages discarded;;) {
     if (!lock_.try_lock(patience)) return Progress::Busy;
     {
       const WriteLock lock(lock_, std::adopt_lock);
       if (is_deleted_) return Progress::Replaced;
-      if (!is_paused_) {
+      if (pause_ <= ignored) {
         Structure& changed = structure();
         // Even a change that fails may have moved a window on, or freed memory.
         const Finally publishing([this]() NO_THREAD_SAFETY_ANALYSIS { publish(); });
@@ -107,6 +106,7 @@ void Holder::publish() {
   seed_.store(hashing.seed, kRelaxed);
   halves_read_.store(hashing.halves, kRelaxed);
   next_expiry_.store(structure_->next_expiry(), kRelaxed);
+  next_garbage_.store(structure_->next_garbage(), kRelaxed);
   memory_bytes_.store(structure_->memory().bytes(), kRelaxed);
   evictable_bytes_.store(structure_->memory().evictable(), kRelaxed);
 }
@@ -116,8 +116,8 @@ Progress Holder::try_run(Operation& operation, Patience patience,
   const Role role = operation.role();
   try {
     const Progress progress = advance(operation, patience, ready);
-    const bool cures = role == Role::Insert || role == Role::Admin;
-    if (progress == Progress::Done && cures && refused_at_ != 0) refused_at_ = 0;
+    const bool ends_refusal = role == Role::Insert || role == Role::Admin;
+    if (progress == Progress::Done && ends_refusal && refused_at_ != 0) refused_at_ = 0;
     return progress;
   } catch (const Error& error) {
     const bool is_shortage =
@@ -186,8 +186,10 @@ void Holder::run(Operation& operation) {
 Progress Holder::read_step(Operation& operation, Patience patience) {
   const Millis now = read_time();
   if (next_expiry_ <= now && !is_shared_) {
-    const Progress progress = write(
-        patience, [](Structure& changed, const Effects& effects) { changed.expire(effects); });
+    const auto end_windows = [](Structure& changed, const Effects& effects) {
+      changed.expire(effects);
+    };
+    const Progress progress = write(patience, end_windows, Pause::AllButExpiry);
     if (progress != Progress::Done) return progress;
   }
   if (!lock_.try_lock_shared(patience)) return Progress::Busy;
@@ -300,7 +302,7 @@ void Holder::warm_memory() const {
     if (cold.empty()) return;
     const auto start = steady_clock::now();
     warm(cold);
-    // That held up every thread that needed new memory, so they are given as long again.
+    // Warming blocks every thread that faults in a page, so it rests for as long as it ran.
     std::this_thread::sleep_for(steady_clock::now() - start);
   }
 }
@@ -316,10 +318,12 @@ void Holder::save_tallies(Patience patience) {
   if (!succeeds([&] { return write(patience, save); })) tallies_.mark_changed();
 }
 
-std::optional<uint64_t> Holder::give_way(Sacrifice sacrifice, uint64_t bytes) {
-  // A merge makes room while its own filter is paused, so two merges that waited for each other's
-  // filters would deadlock. A filter has only spare pages to give, so it is not waited for.
-  const Patience patience = type_ == Type::Cache ? Patience::Unlimited : Patience::Brief;
+void Holder::note_stall() {
+  next_garbage_ = kNever;
+  evictable_bytes_ = 0;
+}
+
+std::optional<uint64_t> Holder::give_way(Sacrifice sacrifice, uint64_t bytes, Patience patience) {
   std::optional<uint64_t> freed;
   succeeds([&] {
     return write(patience, [&](Structure& changed, const Effects& effects) {
@@ -358,24 +362,30 @@ void Holder::open(std::shared_ptr<Journal> journal) {
 
 void Holder::with_writes_paused(const std::function<void()>& work) {
   const MutexLock gate(gate_);
-  const auto set_paused = [this](bool is_paused) {
-    const WriteLock lock(lock_);
-    is_paused_ = is_paused;
-  };
-  set_paused(true);
-  const Finally resuming([&] { set_paused(false); });
+  set_pause(Pause::All);
+  const Finally resuming([this] { set_pause(Pause::None); });
   work();
+}
+
+void Holder::set_pause(Pause pause) {
+  const WriteLock lock(lock_);
+  pause_ = pause;
 }
 
 /// Freeing a structure takes long, so the caller drops the result once the lock is released.
 std::unique_ptr<Structure> Holder::release_structure() {
   for (Snapshot* snapshot : std::exchange(snapshots_, {})) snapshot->abandon();
   next_expiry_ = kNever;
+  next_garbage_ = kNever;
   evictable_bytes_ = 0;
   return std::move(structure_);
 }
 
-void Holder::take_over(Holder& successor, std::shared_ptr<Journal> journal) {
+/// Stores the successor and moves its structure here. Writes must already be paused.
+void Holder::take_over(Holder& successor, const Store& store) {
+  set_pause(Pause::AllButExpiry);
+  std::shared_ptr<Journal> journal = store();
+  set_pause(Pause::All);
   std::unique_ptr<Structure> next;
   {
     const WriteLock lock(successor.lock_);
@@ -384,7 +394,7 @@ void Holder::take_over(Holder& successor, std::shared_ptr<Journal> journal) {
   std::unique_ptr<Structure> old;
   {
     const WriteLock lock(lock_);
-    assert(is_paused_ && !is_deleted_);
+    assert(!is_deleted_);
     old = release_structure();
     structure_ = std::move(next);
     why_unavailable_.clear();
@@ -397,7 +407,7 @@ void Holder::take_over(Holder& successor, std::shared_ptr<Journal> journal) {
 }
 
 void Holder::replace_with(Holder& successor, const Store& store) {
-  with_writes_paused([&] { take_over(successor, store()); });
+  with_writes_paused([&] { take_over(successor, store); });
 }
 
 void Holder::merge_with(Holder& successor, const Store& store) {
@@ -412,7 +422,7 @@ void Holder::merge_with(Holder& successor, const Store& store) {
       dynamic_cast<Filter&>(merged).merge_with(*target, effects);
     });
     successor.tallies_.copy_from(tallies_);
-    take_over(successor, store());
+    take_over(successor, store);
   });
 }
 

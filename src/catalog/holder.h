@@ -13,6 +13,7 @@ namespace bloomgauge {
 
 class Holder;
 class Snapshot;
+class Workers;
 
 /// What every filter and cache of one process shares.
 struct Environment {
@@ -21,6 +22,8 @@ struct Environment {
   SkipSink* skips = nullptr;
   /// Lists those that could give way when memory is short. The Catalog sets it.
   std::function<std::vector<std::shared_ptr<Holder>>()> neighbours;
+  /// Where caches give way, each in its own lane. The Catalog sets it too.
+  Workers* evictors = nullptr;
 };
 
 /// How far a Holder got with an operation.
@@ -51,6 +54,10 @@ class Holder final : private RecordSink {
   uint64_t memory_bytes() const { return memory_bytes_; }
   /// The part of its memory that it would give up for another's write.
   uint64_t evictable_bytes() const { return evictable_bytes_; }
+  /// Whether it holds expired entries, which it would give up first.
+  bool has_garbage() const { return next_garbage_ <= read_time(); }
+  /// Makes the two calls above report nothing until its next write or upkeep has ended.
+  void note_stall();
 
   /// Throws the refusal if the operation fails. `ready` is called from another thread.
   Progress try_run(Operation& operation, Patience patience, const std::function<void()>& ready)
@@ -71,14 +78,14 @@ class Holder final : private RecordSink {
   /// Does what is due without a request, and saves the tallies. Call it each second.
   void maintain();
   void save_tallies(Patience patience);
-  /// Takes one step of Structure::give_way. The caller may hold no other holder's lock.
-  std::optional<uint64_t> give_way(Sacrifice sacrifice, uint64_t bytes);
+  /// Takes one step of Structure::give_way.
+  std::optional<uint64_t> give_way(Sacrifice sacrifice, uint64_t bytes, Patience patience);
 
-  // These build it, before any request can reach it.
+  // These three build it, before any request can reach it.
   void create();
   void replay(Op op, Reader& in);
   void finish_loading();
-  /// Ends the easier terms on memory, and from here on records each change in `journal`, if any.
+  /// Ends its BuildingTerms, and from here on records each change in `journal`, if there is one.
   void open(std::shared_ptr<Journal> journal) EXCLUDES(lock_);
 
   /// Stores a successor in place of this one's data, and returns its journal, if any.
@@ -88,7 +95,7 @@ class Holder final : private RecordSink {
   void replace_with(Holder& successor, const Store& store);
   /// The same for a filter, after adding this one's keys and settings to `successor`.
   void merge_with(Holder& successor, const Store& store);
-  /// Ends it, unless `erase_stored` throws.
+  /// Frees the structure and marks the holder as deleted, unless `erase_stored` throws.
   void erase(const std::function<void()>& erase_stored);
 
   /// Null unless it is shared.
@@ -112,11 +119,15 @@ class Holder final : private RecordSink {
   /// Whether a window is over by the store's clock.
   bool is_expiry_due() const { return next_expiry_ <= read_time(); }
   Tallies& tallies() { return tallies_; }
-  /// Those of its structure, in which `shared` is always false.
+  /// The structure's settings, in which `shared` is always false.
   Settings settings() const EXCLUDES(lock_);
 
  private:
   friend class Snapshot;
+
+  /// Which changes must wait. Ending a local filter's window writes no record, so it may go on
+  /// while a successor is stored, and checks need not wait for it.
+  enum class Pause { None, AllButExpiry, All };
 
   Progress advance(Operation& operation, Patience patience, const std::function<void()>& ready);
   Progress run_here(Operation& operation, Patience patience, bool is_own, bool is_from_log);
@@ -125,9 +136,11 @@ class Holder final : private RecordSink {
   Progress write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log)
       EXCLUDES(lock_);
   template <class Change>
-  Progress write(Patience patience, Change change) EXCLUDES(lock_, gate_);
+  Progress write(Patience patience, Change change, Pause ignored = Pause::None)
+      EXCLUDES(lock_, gate_);
   void with_writes_paused(const std::function<void()>& work) EXCLUDES(lock_, gate_);
-  void take_over(Holder& successor, std::shared_ptr<Journal> journal) EXCLUDES(lock_);
+  void set_pause(Pause pause) EXCLUDES(lock_);
+  void take_over(Holder& successor, const Store& store) EXCLUDES(lock_);
   [[nodiscard]] std::unique_ptr<Structure> release_structure() REQUIRES(lock_);
   Structure& structure() const REQUIRES_SHARED(lock_);
   void append(std::string_view record) override REQUIRES(lock_);
@@ -151,13 +164,14 @@ class Holder final : private RecordSink {
   std::string why_unavailable_ GUARDED_BY(lock_);
   std::shared_ptr<Journal> journal_ GUARDED_BY(lock_);
   std::vector<Snapshot*> snapshots_ GUARDED_BY(lock_);
-  bool is_paused_ GUARDED_BY(lock_) = false;
+  Pause pause_ GUARDED_BY(lock_) = Pause::None;
   bool is_deleted_ GUARDED_BY(lock_) = false;
 
   // `publish` copies these from under the lock, for those who cannot wait for it.
   std::atomic<uint64_t> seed_{0};
   std::atomic<Halves> halves_read_{Halves::Both};
   std::atomic<Millis> next_expiry_{kNever};
+  std::atomic<Millis> next_garbage_{kNever};
   std::atomic<uint64_t> memory_bytes_{0};
   std::atomic<uint64_t> evictable_bytes_{0};
   std::atomic<bool> has_journal_{false};

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/timeline.h"
 #include "base/version.h"
+#include "base/workers.h"
 #include "cli/config.h"
 #include "cli/machine.h"
 #include "server/api.h"
@@ -172,9 +173,13 @@ void serve(const ServeOptions& options) {
                         {"max_connections", descriptors.connections},
                         {"threads", descriptors.threads}});
   }).detach();
+  // A round of upkeep stops at a filter whose journal stalls. Later rounds find it busy and pass
+  // it.
+  constexpr size_t kMostRounds = 4;
+  Workers rounds(kMostRounds, kMostRounds);
   const Periodic upkeep(kSecond, [&] {
     clock.catch_up();
-    catalog.maintain();
+    rounds.offer([&] { catalog.maintain(); });
     if (backend.history.is_due(clock.now()))
       backend.history.record(clock.now(), backend.statuses());
   });

@@ -18,9 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Twice the data keeps the snapshots' writes below the journal's own, and start-up short.
-bool has_outgrown(const DataFile& file, const Holder& holder) {
-  return file.size() > 2 * holder.memory_bytes() + 256 * kKiB;
+/// Waiting for twice the data keeps the snapshots' writes below the journal's own, and start-up
+/// short.
+bool needs_compaction(const DataFile& file, const Holder& holder) {
+  return file.is_unsound() || file.size() > 2 * holder.memory_bytes() + 256 * kKiB;
 }
 
 }  // namespace
@@ -56,14 +57,14 @@ DataDirectory::DataDirectory(const Options& options, const Clock& clock)
                 path());
   }
   log::info("data_directory", {{"path", path()}, {"new", is_new}});
-  syncer_.emplace(kSecond, [this] { sync_all(); });
-  compactor_.emplace(kSecond, [this] { compact(); });
+  syncer_.emplace(kSecond, [this] { start_syncs(); });
+  compactor_.emplace(kSecond, [this] { start_compactions(); });
 }
 
 DataDirectory::~DataDirectory() {
   stopping_ = true;
   compactor_.reset();
-  syncer_.reset();
+  compaction_workers_.wait_until_idle();
   close();
 }
 
@@ -90,13 +91,14 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
     Budget unlimited(std::numeric_limits<uint64_t>::max());
     const auto make = [&](const Settings& settings) {
       expect_stored(settings.type == type, "another type than its name says");
-      // The journal passes through earlier sizes, from when the others may have been smaller.
+      // Replay may overdraw the budget, because the journal can pass through a larger size from
+      // a time when the other filters were smaller.
       return std::make_shared<Holder>(name, settings, catalog.environment(),
                                       MemoryAccount::BuildingTerms{.overdraft = memory.limit()});
     };
     Loader loader(Loader::Source::DataFile, make, unlimited);
     const std::shared_ptr<Holder> holder = load_file(path, loader);
-    // A little over is normal, since shadows and counters grow in steps.
+    // Being a little over the budget is normal, since shadows and counters grow in steps.
     if (memory.used() > memory.limit() + memory.limit() / 16) {
       throw Error(Fault::NoRoom, "with it the filters take {}, and --max-memory is {}",
                   format_size(memory.used()), format_size(memory.limit()));
@@ -108,7 +110,8 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
     if (loader.uncopied_bytes() != 0) {
       log::warning("live_copy_loaded",
                    {{"filter", name}, {"later_bytes", loader.uncopied_bytes()}});
-      // The header must not vouch for the records that will be appended in their place.
+      // The header claims more than the copy has. Left so, a crash during the next appends would
+      // look like damage.
       const File file(path, O_WRONLY);
       file.write_at(0, format::header(loader.snapshot_bytes()));
       file.sync();
@@ -221,46 +224,66 @@ std::vector<DataDirectory::Stored> DataDirectory::list() const {
   return all;
 }
 
-bool DataDirectory::sync_all() {
-  bool synced = true;
-  const std::vector<Stored> all = list();
-  for (const Stored& stored : all) stored.file->begin_sync();
-  for (const Stored& stored : all) {
-    try {
-      stored.file->sync_to(stored.file->position());
-      stored.file->probe();
-    } catch (const Error&) {
-      synced = false;  // The file has logged and counted it, and may ask to be compacted.
-    }
+void DataDirectory::start_syncs() {
+  for (const Stored& stored : list()) {
+    const std::shared_ptr<DataFile>& file = stored.file;
+    // The second job queues behind the first jobs of other files, so the disk works on all at once.
+    if (file->needs_sync() && sync_workers_.offer([file] { file->begin_sync(); }, file->path()))
+      sync_workers_.submit([file] { file->sync_and_probe(); }, file->path());
   }
-  return synced;
 }
 
 bool DataDirectory::close() {
+  syncer_.reset();
   context_.is_closing = true;
-  for (const Stored& stored : list()) stored.file->seal();
-  return sync_all();
+  std::atomic<size_t> synced{0};
+  const std::vector<Stored> all = list();
+  for (const Stored& stored : all) {
+    DataFile& file = *stored.file;
+    sync_workers_.submit(
+        [&file] {
+          file.seal();
+          file.begin_sync();
+        },
+        file.path());
+    sync_workers_.submit([&] { synced += file.sync_and_probe() ? 1 : 0; }, file.path());
+  }
+  sync_workers_.wait_until_idle();
+  return synced == all.size();
 }
 
-void DataDirectory::compact(bool every_file) {
-  const MutexLock lock(compaction_mutex_);
-  if (clock_.now() < next_compaction_ && !every_file) return;
+void DataDirectory::start_compactions() {
   for (const Stored& stored : list()) {
     const std::shared_ptr<Holder> holder = stored.holder.lock();
-    if (stopping_ || !holder ||
-        !(every_file || stored.file->is_unsound() || has_outgrown(*stored.file, *holder))) {
-      continue;
-    }
-    try {
-      stored.file->compact(*holder, stopping_);
-      ++snapshots_;
-      last_snapshot_ = SystemClock().now();
-    } catch (const Error& error) {
-      if (stored.file->is_closed()) continue;  // It was deleted, or its successor was stored whole.
-      ++snapshot_failures_;
-      next_compaction_ = clock_.now() + 5 * kSecond;
-      log::error("snapshot_failed", {{"filter", holder->name()}, {"reason", error.what()}});
-    }
+    if (!holder || !needs_compaction(*stored.file, *holder)) continue;
+    compaction_workers_.offer(
+        [this, stored] {
+          if (clock_.now() >= next_compaction_) compact(stored);
+        },
+        stored.file->path());
+  }
+}
+
+void DataDirectory::compact_all() {
+  for (const Stored& stored : list())
+    compaction_workers_.submit([this, stored] { compact(stored); }, stored.file->path());
+  compaction_workers_.wait_until_idle();
+}
+
+void DataDirectory::compact(const Stored& stored) {
+  const std::shared_ptr<Holder> holder = stored.holder.lock();
+  if (stopping_ || !holder || stored.file->is_closed()) return;
+  try {
+    stored.file->compact(*holder, stopping_);
+    ++snapshots_;
+    last_snapshot_ = SystemClock().now();
+  } catch (const Error& error) {
+    // A delete, reset, import or merge has overtaken it, which is not a failure. The file may be
+    // the new one, since that is listed just before the holder takes over its new contents.
+    if (stored.file->is_closed() || error.fault() == Fault::Conflict) return;
+    ++snapshot_failures_;
+    next_compaction_ = clock_.now() + 5 * kSecond;
+    log::error("snapshot_failed", {{"filter", holder->name()}, {"reason", error.what()}});
   }
 }
 

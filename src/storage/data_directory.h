@@ -5,6 +5,7 @@
 #include <semaphore>
 
 #include "base/periodic.h"
+#include "base/workers.h"
 #include "catalog/catalog.h"
 #include "storage/data_file.h"
 
@@ -25,7 +26,8 @@ struct StorageStatus {
 std::optional<std::pair<std::string, Type>> parse_data_file_name(const std::string& path);
 
 /// A directory with one file for each filter and cache. In the background it syncs their journals
-/// each second, and compacts those that have outgrown their data.
+/// each second, and compacts those that have outgrown their data. Each file has its own lane of
+/// workers for both, so one that stalls does not hold up the others.
 class DataDirectory final : public Archive {
  public:
   struct Options {
@@ -52,12 +54,11 @@ class DataDirectory final : public Archive {
   void store(const Holder& holder, const Bookmark& bookmark) override;
   void erase(const Holder& holder) override;
 
-  /// Returns whether every file is now on disk.
-  bool sync_all();
-  /// The same for a stop. It marks the files as whole, so that any later truncation is noticed.
+  /// Syncs every file for a stop, and returns whether all are on disk. It marks them as whole, so
+  /// that any later truncation is noticed.
   bool close();
-  /// Compacts the files that need it, or with `every_file` all of them.
-  void compact(bool every_file = false);
+  /// Compacts every file, whether or not it has outgrown its data, and waits for that.
+  void compact_all();
 
   StorageStatus status() const;
 
@@ -75,7 +76,10 @@ class DataDirectory final : public Archive {
                                  const std::shared_ptr<Holder>& holder, uint64_t size,
                                  uint64_t snapshot_size);
   void vacate(const Holder& holder, const std::function<void()>& take_name);
-  std::vector<Stored> list() const;
+  std::vector<Stored> list() const EXCLUDES(mutex_);
+  void start_syncs();
+  void start_compactions();
+  void compact(const Stored& stored);
 
   const Clock& clock_;
   DataFileContext context_;
@@ -84,15 +88,18 @@ class DataDirectory final : public Archive {
   std::counting_semaphore<> disk_turns_{4};
 
   mutable Mutex mutex_;
-  std::map<std::string, Stored, std::less<>> stored_;
+  std::map<std::string, Stored, std::less<>> stored_ GUARDED_BY(mutex_);
 
-  Mutex compaction_mutex_;
-  Millis next_compaction_ = 0;
+  /// After a failure, no compaction starts before this time.
+  std::atomic<Millis> next_compaction_{0};
   std::atomic<uint64_t> snapshots_{0};
   std::atomic<uint64_t> snapshot_failures_{0};
   std::atomic<Millis> last_snapshot_{0};
 
   std::atomic<bool> stopping_{false};
+  Workers sync_workers_{4, 1};
+  /// Two are enough to get past a stalled file, and each needs disk space for its draft.
+  Workers compaction_workers_{2, 1};
   std::optional<Periodic> syncer_;
   std::optional<Periodic> compactor_;
 };

@@ -150,8 +150,12 @@ void DataFile::seal() {
   if (header_is_live_) ++records_;
 }
 
-void DataFile::probe() {
+bool DataFile::sync_and_probe() try {
+  sync_to(records_);
   if (append_failed_ && !unsound_) append("");
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
 void DataFile::begin_sync() {

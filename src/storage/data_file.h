@@ -66,8 +66,10 @@ class DataFile final : public Journal {
   /// Once the directory is closing, has the next `sync_to` say in the header that the file is
   /// whole.
   void seal();
-  /// After a failed append, tries an empty one, so that an idle file does not stay failing.
-  void probe();
+  bool needs_sync() const { return synced_records_ != records_ || append_failed_; }
+  /// Syncs every record. After a failed append it also tries an empty one, so that an idle file
+  /// does not stay failing. Returns whether both worked; a failure is logged and counted.
+  bool sync_and_probe();
   /// Starts the disk on what `sync_to` will wait for, so that many files' syncs overlap.
   void begin_sync();
 

@@ -75,6 +75,8 @@ class Structure {
   virtual void expire(const Effects& /*effects*/) {}
   /// Takes a step of the work that is due without a request. Returns whether more is due.
   virtual bool upkeep(const Effects& effects) = 0;
+  /// From this time on it holds expired entries, which `give_way` can free.
+  virtual Millis next_garbage() const { return kNever; }
   /// Takes a step towards freeing `wanted` bytes. Returns what that freed, or nothing if it has no
   /// more of that kind to give.
   virtual std::optional<uint64_t> give_way(Sacrifice sacrifice, uint64_t wanted,

@@ -60,7 +60,7 @@ class CacheModel : public testing::TestWithParam<std::pair<Kind, WhenFull>> {
     } else if (dice < 90) {
       resize();
     } else if (dice < 94) {
-      rig_.disk->compact(true);
+      rig_.disk->compact_all();
     } else {
       const Status before = rig_.cache()->status();
       rig_.restart();

@@ -267,7 +267,7 @@ class Round:
 def test_it_overlaps_any_other_and_no_acknowledged_write_is_lost(start, disk, long, kind, first):
     flags = ["--fsync", "always"] if random.Random(f"{SEED} {kind} {first}").random() < 0.3 else []
     server = start("--threads", 2, *flags, env=disk.env)
-    # No request starts a compaction, and only one runs at a time, so it is always the first.
+    # No request starts a compaction, so it is always the first.
     seconds = [name for name in OPERATIONS[kind] if name != "compaction"]
     for repeat, second in itertools.product(range(10 if long else 1), seconds):
         print(f"{first} and {second}, repeat {repeat}, with BLOOMGAUGE_SEED={SEED}")

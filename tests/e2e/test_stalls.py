@@ -3,12 +3,14 @@ until the other requests have been answered."""
 
 import json
 import ssl
+import struct
 from contextlib import ExitStack
 
 import pytest
 from harness import numbered, wait_until
 from stalls import paused_export, paused_upload, reply_unless_cut
 from test_access import make_certificate
+from test_memory import fill
 from wire import MIB, Wire, ask, head, message, wait_until_read
 
 SETTINGS = {"capacity": 1000, "fp_rate": 1e-9}
@@ -82,6 +84,109 @@ def test_a_check_is_answered_while_a_merge_is_stored_and_a_writer_waits(start, d
     writer.reply().ok()
     server.restart(crash=True)
     assert seen.check("own", "merged", "late") == [True] * 3
+
+
+def is_synced(server, name):
+    """Whether the length that the file's header gives as synced is all of it."""
+    data = (server.data / f"{name}.filter").read_bytes()
+    return struct.unpack_from("<Q", data, 16)[0] == len(data)
+
+
+@pytest.mark.parametrize("call", ["write", "sync"])
+def test_other_files_are_synced_while_one_stalls(start, disk, wires, call):
+    server = start(env=disk.env)
+    stuck, other = server.filter("a", **SETTINGS), server.filter("b", **SETTINGS)
+    with disk.stalled(call, "a.filter") as is_waiting:
+        wires(Wire(server.connect())).send(message("PUT", f"{stuck.path}/keys/k"))
+        wait_until(is_waiting, "the disk to stall")
+        for key in "xy":
+            other.add(key)
+            wait_until(lambda: is_synced(server, "b"), "the other file's sync", 10)
+    wait_until(lambda: is_synced(server, "a"), "the stalled file's sync")
+
+
+def test_other_files_are_compacted_while_one_compaction_stalls(start, disk):
+    server = start(env=disk.env)
+    stuck, other = server.cache("a", capacity=1000), server.cache("b", capacity=1000)
+
+    def outgrow(cache):
+        for _ in range(40):
+            server.put(f"{cache.path}/keys/k", b"v" * (MIB // 16)).ok()
+
+    def is_compact(name):
+        return (server.data / f"{name}.cache").stat().st_size < 2 * MIB
+
+    with disk.stalled("sync", "a.cache.compacting.tmp") as is_waiting:
+        outgrow(stuck)
+        wait_until(is_waiting, "the compaction to stall")
+        outgrow(other)
+        wait_until(lambda: is_compact("b"), "the other file's compaction", 10)
+    wait_until(lambda: is_compact("a"), "the stalled compaction")
+    assert server.metrics().get("storage_failures_total", operation="snapshot") == 0
+
+
+def test_other_caches_are_swept_while_the_upkeep_of_one_stalls(start, disk):
+    server = start(env=disk.env)
+    stuck, other = server.cache("a", capacity=1000), server.cache("b", capacity=1000, ttl="10ms")
+    with disk.stalled("write", "a.cache") as is_waiting:
+        stuck.commands("GET k")  # Its upkeep then has a miss to save.
+        wait_until(is_waiting, "the upkeep to stall")
+        other.commands("PUT_CACHE k v")
+        wait_until(lambda: other.status()["content_bytes"] == 0, "the other cache's sweep", 10)
+
+
+@pytest.mark.parametrize("stalls_in", ["its own put", "the eviction"])
+def test_room_is_made_without_a_cache_whose_journal_stalls(start, disk, wires, stalls_in):
+    server = start("--max-memory", "16MiB", env=disk.env)
+    stuck, other = (server.cache(name, capacity=20_000, max_bytes="16MiB") for name in "ab")
+    fill(stuck, "k", 8500)
+    fill(other, "k", 5500)
+    server.restart()  # No sync or upkeep is then due that could meet the stall first.
+    before = other.status()["content_bytes"]
+    with disk.stalled("write", "a.cache") as is_waiting:
+        if stalls_in == "its own put":
+            wires(Wire(server.connect())).send(message("PUT", f"{stuck.path}/keys/k1", b"v"))
+            wait_until(is_waiting, "the disk to stall")
+        settings = json.dumps({"capacity": 2e6, "fp_rate": 0.01}).encode()
+        create = wires(Wire(server.connect())).send(message("PUT", "/v1/filters/f", settings))
+        wait_until(create.has_reply, "the create", 15)
+        create.reply().ok()
+        assert is_waiting() and other.status()["content_bytes"] < before
+
+
+def test_others_are_created_and_deleted_while_one_create_stalls(start, disk, wires):
+    server = start(env=disk.env)
+    create = message("PUT", "/v1/filters/stuck?reset=true", json.dumps(SETTINGS).encode())
+    with disk.stalled("sync", "stuck.filter.tmp") as is_waiting:
+        creates = [wires(Wire(server.connect())).send(create) for _ in range(8)]
+        wait_until(is_waiting, "the create to stall")
+        assert_others_are_served(server, "other")
+    assert all(wire.reply().ok() for wire in creates)
+
+
+@pytest.mark.parametrize("change", ["reset", "import"])
+def test_a_window_ends_while_its_successor_is_stored(start, disk, wires, change):
+    server = start(env=disk.env)
+    settings = SETTINGS | {"window": "1s"}
+    seen = server.filter("seen", **settings)
+    data = server.get(f"{seen.path}/export").ok().body
+    request = {
+        "reset": message("PUT", f"{seen.path}?reset=true", json.dumps(settings).encode()),
+        "import": message("PUT", f"{seen.path}/import", data),
+    }[change]
+
+    def is_forgotten():
+        check = wires(Wire(server.connect())).send(head("GET", f"{seen.path}/keys/a"))
+        wait_until(check.has_reply, "a check", 10, pause=0.001)
+        return check.reply().ok().json == {"seen": False}
+
+    seen.add("a")
+    with disk.stalled("sync", "seen.filter.tmp") as is_waiting:
+        replacing = wires(Wire(server.connect())).send(request)
+        wait_until(is_waiting, "the successor to be stored")
+        wait_until(is_forgotten, "the window to end", pause=0.1)
+    replacing.reply().ok()
+    assert server.restart(crash=True).filter("seen").check("a") == [False]
 
 
 @pytest.mark.parametrize("change", ["delete", "reset", "import", "merge"])

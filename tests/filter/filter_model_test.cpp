@@ -113,7 +113,7 @@ class FilterModel : public testing::TestWithParam<Settings> {
     if (dice < 86) return pass_time();
     if (dice < 91) return change_settings();
     if (dice < 93) return rotate_by_hand();
-    if (dice < 96) return rig_.disk->compact(true);
+    if (dice < 96) return rig_.disk->compact_all();
     rig_.catalog->maintain();
     const Status before = rig_.filter()->status();
     rig_.restart();

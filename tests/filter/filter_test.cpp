@@ -158,7 +158,7 @@ TEST(Filter, OfRacingAddsAtMostOneReadsUnseen) {
         unseen += 50 - count_seen(add(*filter, numbered("key", at, 50)));
     });
   }
-  rig.disk->compact(true);
+  rig.disk->compact_all();
   threads.clear();
   EXPECT_EQ(unseen, 20'000U);
 }
@@ -172,7 +172,7 @@ TEST(IdempotencyKey, RepeatsTheFirstReplyForTenMinutesAcrossRestarts) {
   };
   EXPECT_EQ(send(keys), (Answers{0, 0, 1}));
   rig.restart();
-  rig.disk->compact(true);
+  rig.disk->compact_all();
   rig.clock.advance(10 * kMinute);
   rig.restart();
   EXPECT_EQ(send(keys), (Answers{0, 0, 1}));
@@ -377,7 +377,7 @@ TEST(Catalog, AWriteToOneThatWasDeletedIsNotAcknowledged) {
   rig.catalog->erase("f", Type::Filter);
   const std::string_view key = "a";
   Add late({{&key, 1}});
-  EXPECT_EQ(old->try_run(late, Patience::Unlimited), Progress::Replaced);
+  EXPECT_EQ(old->try_run(late, Patience::Unlimited, {}), Progress::Replaced);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ class StoredFile : public testing::TestWithParam<Settings> {
     const std::string path =
         fmt::format("{}/f.{}", rig_.directory.path(), name_of(GetParam().type));
     for (uint64_t batch = 0; batch < kBatches; ++batch) {
-      if (batch == 2) rig_.disk->compact(true);
+      if (batch == 2) rig_.disk->compact_all();
       if (batch == kSyncedBatches) synced_ = read_file(path).size();
       const Strings keys = numbered("key", batch * kBatch, kBatch);
       const auto holder = rig_.catalog->find("f", GetParam().type);
