@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "catalog/cache_operations.h"
 #include "catalog/filter_operations.h"
+#include "catalog/patch.h"
 #include "storage/exporter.h"
 
 /// Each operation on a Holder as one call. The GoogleTests and the fuzz targets share these.
