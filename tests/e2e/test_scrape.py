@@ -66,7 +66,8 @@ def test_every_metric_named_in_a_rule_panel_or_doc_exists(varied):
             assert not set(METRIC_NAME.findall(path.read_text())) - known, path
 
 
-def test_counters_are_at_zero_before_anything_has_happened(server, varied):
+def test_counters_are_at_zero_before_anything_has_happened(start, redis, varied):
+    server = start("--store", redis.url)
     server.filter("orders", capacity=10, fp_rate=0.01)
     server.cache("users", capacity=10)
     varied.delete("/v1/caches/shared").ok()
