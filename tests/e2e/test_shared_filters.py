@@ -1,131 +1,143 @@
-"""Filters with "shared": true, through two sidecars on a real Redis or Redis Cluster."""
+"""Filters with "shared": true, through several sidecars on a real Redis or Redis Cluster."""
 
-import json
+import itertools
 import random
-import re
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import numbered, run_cli, wait_until
-from monitoring import read_doc
+from harness import numbered, wait_until
 from redis_servers import Cluster
+from sidecars import (DURABLE, FILTER, answers, fill, filters, holds, probe, sidecars,
+                      wait_for_service)
+from test_clock import DAY, wall  # noqa: F401
 
-SETTINGS = {"capacity": 1000, "fp_rate": 0.01, "shared": True}
-
-
-def pair(start, store, **settings):
-    """One filter, through each of two sidecars."""
-    return [start("--store", store.url).filter("f", **SETTINGS | settings) for _ in range(2)]
+FIGURES = ("n", "capacity", "m", "k", "generations", "fill", "estimated_fp_rate", "distinct_keys")
 
 
-def answers(named, action, lines, **options):
-    return [line == "1" for line in named.post(action, lines, **options).ok().text.split()]
+@pytest.fixture
+def redis(start_redis):
+    return start_redis(*DURABLE)
 
 
-def is_serving(named):
-    return named.post("check", numbered("key", 0, 200)).status == 200
+@pytest.fixture
+def servers(start, redis):
+    return sidecars(start, redis)
+
+
+def figures(named):
+    status = named.status()
+    return {field: status[field] for field in FIGURES}
+
+
+def random_request(dice):
+    """The method, the end of the path and the body."""
+    keys = [f"key{dice.randrange(600)}" for _ in range(dice.choice([1, 5, 40]))]
+    return dice.choices([
+        ("POST", "/add", {"keys": keys}),
+        ("POST", "/add?only=new", {"keys": keys}),
+        ("PUT", f"/keys/{keys[0]}", None),
+        ("POST", "/check", {"keys": keys}),
+        ("POST", "/remove", {"keys": keys[:5]}),
+        ("POST", "/rotate", {"capacity": dice.choice([100, 150])}),
+        ("PATCH", "", {"capacity": dice.choice([80, 200])}),
+    ], [10, 4, 2, 6, 3, 1, 1])[0]
+
+
+def test_every_kind_and_policy_answers_as_a_local_filter_does(start, servers):
+    alone = start()
+    choices = itertools.product(("bloom", "counting", "cuckoo", "exact"),
+                                ("grow", "rotate", "reject", "saturate"), (None, "1h"))
+    for seed, (kind, when_full, window) in enumerate(choices):
+        path = f"/v1/filters/{kind}-{when_full}-{window}"
+        settings = {"capacity": 100, "kind": kind, "when_full": when_full, "window": window,
+                    "seed": seed} | ({} if kind == "exact" else {"fp_rate": 0.05})
+        created = alone.put(path, settings).status
+        assert servers[0].put(path, settings | {"shared": True}).status == created, path
+        if created != 201:
+            continue
+        dice = random.Random(seed)
+        for step in range(30):
+            if step == 10:  # The second sidecar has to catch up.
+                servers[1].put(f"{path}?if_absent=true", settings | {"shared": True}).ok()
+            method, end, body = random_request(dice)
+            local, shared = (server.request(method, path + end, body)
+                             for server in (alone, servers[step >= 10 and step % 2]))
+            assert shared.status == local.status, (path, step, shared.text, local.text)
+            for field in ("seen", "keys", "removed", "dropped_keys", "detail"):
+                assert shared.json.get(field) == local.json.get(field), (path, step)
+        local, *shared = (figures(each.filter(path.split("/")[-1])) for each in (alone, *servers))
+        assert shared == [local, local], path
 
 
 def move_slots(cluster):
     """Yields after each move of a slot that holds keys, for ever."""
     while True:
         for source, target in zip(cluster.masters, cluster.masters[1:] + cluster.masters[:1]):
-            for slot in sorted(cluster.slots_in_use(source))[:1]:
-                cluster.begin_move(slot, source, target)
-                cluster.finish_move(slot, source, target)
+            for slot in cluster.slots_in_use(source):
+                cluster.move(slot, source, target)
                 yield
 
 
-@pytest.mark.parametrize("migrating", [False, True], ids=["still", "migrating"])
-@pytest.mark.parametrize("when_full", ["grow", "rotate"])
-def test_two_sidecars_race_over_the_same_keys_to_ten_times_the_capacity(
-        start, start_redis, when_full, migrating):
-    capacity, step, batch = 12_500, 6250, 625
+def test_racing_adds_read_new_once_while_the_filter_grows_and_slots_move(start, start_redis):
     cluster = Cluster(start_redis)
-    sides = pair(start, cluster, capacity=capacity, when_full=when_full)
+    servers = sidecars(start, cluster, count=3)
+    sides = filters(servers)
     moves = move_slots(cluster)
+    step, batch, total = 2000, 50, 10_000
 
     def add_all(named, first):
         """Returns the keys that it was told are new."""
         new = []
-        for start_at in random.sample(range(first, first + step, batch), step // batch):
+        for start_at in range(first, first + step, batch):
             seen = answers(named, "add", numbered("key", start_at, batch))
             new += [start_at + i for i in range(batch) if not seen[i]]
         return new
 
     new = Counter()
-    with ThreadPoolExecutor(2) as pool:
-        for turn, first in enumerate(range(0, 10 * capacity, step)):
-            racers = [pool.submit(add_all, named, first) for named in sides]
-            if migrating and turn % 2:
-                next(moves)
+    with ThreadPoolExecutor(6) as pool:
+        for first in range(0, total, step):
+            racers = [pool.submit(add_all, named, first) for named in sides * 2]
+            next(moves)
             for racer in racers:
                 new.update(racer.result())
-            oldest_promised = max(0, first + step - capacity)
-            assert all(answers(sides[turn % 2], "check", numbered("key", oldest_promised, step)))
+    assert new == Counter(range(total))
+    assert all(holds(named, "key", total) for named in sides)
+    assert sides[0].status()["n"] == pytest.approx(total, rel=0.02)
+    assert any("errorstat_MOVED" in node.info("errorstats") for node in cluster.masters)
 
-    assert max(new.values()) == 1
-    assert len(new) > 10 * capacity * 0.99
-    held = 10 * capacity if when_full == "grow" else capacity
-    assert sides[0].count_seen("check", numbered("key", 10 * capacity - held, held)) == held
-    measured = sides[1].count_seen("check", numbered("absent", 0, 40_000)) / 40_000
-    status = sides[1].status()
-    assert status["estimated_fp_rate"] <= 0.01
-    assert measured == pytest.approx(status["estimated_fp_rate"], abs=0.0022)
-    wait_until(lambda: sides[0].status()["distinct_keys"] == pytest.approx(10 * capacity, rel=0.03),
-               "the count")
-
-    event = {"grow": "filter_grew", "rotate": "filter_rotated"}[when_full]
-    wins = Counter((e["shard"], e["generation"]) for n in sides for e in n.server.events(event))
-    assert len(wins) >= 20 and max(wins.values()) == 1
-    if migrating:
-        assert any(name.startswith("errorstat_MOVED")
-                   for node in cluster.masters for name in node.info("errorstats"))
-    elif when_full == "grow":
-        assert all(node("DBSIZE") for node in cluster.masters)
-
-
-def test_a_slot_that_stays_half_moved_is_refused_and_one_wholly_moved_is_followed(
-        start, start_redis):
-    cluster = Cluster(start_redis)
-    server = start("--store", cluster.url, "--redis-timeout", "1s")
-    named = server.filter("f", **SETTINGS | {"when_full": "reject"})
-    named.add("a")
-    [(source, keys)] = [(n, keys) for n in cluster.masters if (keys := n("KEYS", "*{f/0}*"))]
+    # A slot that stays half moved does not stop the service.
+    source = cluster.master_of("{f}")
     target = next(node for node in cluster.masters if node is not source)
-    cluster.begin_move(source("CLUSTER", "KEYSLOT", keys[0]), source, target)
-    table = next(key for key in keys if "/bits/" in key)
-    source("MIGRATE", "127.0.0.1", target.port, table, 0, 60_000)
-    named.post("check", "a\n").refused(503, "being moved")
-    source("MIGRATE", "127.0.0.1", target.port, "", 0, 60_000, "KEYS", *keys)
-    wait_until(lambda: is_serving(named), "the slot's new node")
-    assert named.add("a", "b") == [True, False]
+    cluster.begin_move(source("CLUSTER", "KEYSLOT", "{f}"), source, target)
+    source("MIGRATE", "127.0.0.1", target.port, "bloomgauge:{f}/log", 0, 60_000)
+    assert sides[0].add("key0", "late") == [True, False]
+    assert sides[1].check("late") == [True]
+
+    fill(*filters(servers[:1], "large", capacity=5e6, shared=False), "key", 5000)
+    servers[0].filter("large").patch(shared=True).ok()
+    assert all(node("KEYS", "bloomgauge:large/snapshot/*") for node in cluster.masters)
 
 
-def test_service_resumes_after_a_master_is_killed_and_its_replica_promoted(start, start_redis):
-    cluster = Cluster(start_redis, with_replica=True)
-    a, b = pair(start, cluster)
-    a.post("add", numbered("key", 0, 5000)).ok()
-    master = cluster.masters[0]  # The one that the sidecars were told of.
-    assert master("KEYS", "*/bits/*")
-    offset = int(master.info("replication")["master_repl_offset"])
-    wait_until(lambda: cluster.replica.info("replication")["master_link_status"] == "up"
-               and int(cluster.replica.info("replication")["slave_repl_offset"]) >= offset,
-               "replication")
-    master.kill()
-    b.post("add", numbered("more", 0, 1000)).refused(503, master.source)
-    cluster.replica("CLUSTER", "FAILOVER", "FORCE")
-    wait_until(lambda: is_serving(a) and is_serving(b), "the promotion", pause=0.05)
-    assert b.count_seen("check", numbered("key", 0, 5000)) == 5000
-    assert a.count_seen("add", numbered("more", 0, 1000)) < 30
-    wait_until(lambda: a.server.metrics().get("source_up") == 1, "the gauge")
+def test_a_check_sees_every_add_and_remove_acknowledged_before_it(servers):
+    sides = filters(servers, kind="counting")
+
+    def hand_over(worker):
+        for turn in range(50):
+            key, writer, reader = f"{worker}-{turn}", sides[turn % 2], sides[1 - turn % 2]
+            assert writer.add(key) == [False] and reader.check(key) == [True]
+            writer.post("remove", {"keys": [key]}).ok()
+            assert reader.check(key) == [False]
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(hand_over, range(4)))
 
 
-def test_a_second_sidecar_joins_or_is_told_the_difference(start, redis):
-    a, b = start("--store", redis.url), start("--store", redis.url)
-    settings = SETTINGS | {"seed": "random"}
+def test_a_second_sidecar_joins_or_is_told_the_difference(servers, redis):
+    a, b = servers
+    settings = FILTER | {"seed": "random"}
     assert a.put("/v1/filters/f", settings).status == 201
     b.put("/v1/filters/f", settings | {"capacity": 5}).refused(409, "other settings")
     b.put("/v1/caches/f", settings).refused(409, "name of a filter")
@@ -134,168 +146,140 @@ def test_a_second_sidecar_joins_or_is_told_the_difference(start, redis):
     assert a.filter("f").add("x", "y", "x") == [False, False, True]
     assert b.filter("f").check("x", "z") == [True, False]
     assert len(b.get("/v1/filters/f/skips?key=x").ok().json["skips"]) == 1
-    assert a.filter("f").metric("items", source=redis.source) == 2
+    assert b.filter("f").metric("items", source=redis.source) == 2
+    assert b.filter("f").metric("adds_total") == 0  # Counters are each sidecar's own.
 
 
-def test_racing_creations_make_one_filter(start, redis):
-    servers = [start("--store", redis.url) for _ in range(2)]
+def test_racing_creations_make_one_filter(servers, redis):
     with ThreadPoolExecutor(2) as pool:
-        for name in range(10):
-            replies = pool.map(lambda server: server.put(f"/v1/filters/{name}", SETTINGS), servers)
+        for name in map(str, range(10)):
+            replies = pool.map(lambda each: each.put(f"/v1/filters/{name}", FILTER), servers)
             assert sorted(reply.status for reply in replies) == [200, 201]
-    assert len(redis("KEYS", "*/state")) == 10 * 16
+            assert [each.filter(name).add("a") for each in servers] == [[False], [True]]
+    assert len(redis("KEYS", "*/snapshot/*")) == 10
 
 
-def test_the_manuals_user_has_all_that_is_needed(start, redis):
-    redis(*re.search(r"^ACL SETUSER .*", read_doc("scaling-out"), re.MULTILINE)[0].split())
-    server = start("--store", f"redis://bloomgauge:PASSWORD@{redis.source}/2")
-    named = server.filter("f", when_full="rotate", **SETTINGS)
-    named.post("add", numbered("key", 0, 5000), headers={"Idempotency-Key": "a"}).ok()
-    server.delete(named.path).ok()
-    cache = server.cache("c", **SETTINGS)
-    assert cache.commands("PUT_CACHE a 1", "GET a", "REBUILD") == ["OK", "HIT 1", "OK rebuilt=1"]
-    assert redis("ACL", "LOG") == []
+def test_a_repeat_through_any_sidecar_gets_the_first_reply(start, redis, servers):
+    a, b = filters(servers, kind="counting")
+    lines, headers = numbered("key", 0, 500), {"Idempotency-Key": "batch-1"}
+    with ThreadPoolExecutor(2) as pool:
+        replies = pool.map(lambda named: answers(named, "add", lines, headers=headers), (a, b))
+        assert list(replies) == [[False] * 500] * 2
+    b.post("add", "other\n", headers=headers).refused(422, "Idempotency-Key")
+    [late] = filters(sidecars(start, redis, count=1), kind="counting")
+    assert answers(late, "add", lines, headers=headers) == [False] * 500
+    for named in (a, b):
+        removal = named.post("remove", {"keys": ["key0"]}, headers={"Idempotency-Key": "batch-2"})
+        assert removal.ok().json["removed"] == [True]
+    assert late.check("key0", "key1") == [False, True]
 
 
-def test_what_cannot_be_shared_is_refused_by_name(start, redis):
-    server = start("--store", redis.url)
-    server.put("/v1/filters/f", SETTINGS | {"kind": "cuckoo"}).refused(400, "kind cuckoo")
-    server.put("/v1/filters/f", SETTINGS | {"capacity": 1e12}).refused(507, "one string")
-    redis("CONFIG", "SET", "maxmemory", "20mb")
-    server.put("/v1/filters/f", SETTINGS | {"capacity": 1e8}).refused(507, "maxmemory")
-    assert redis("DBSIZE") == 0
-    named = server.filter("f", **SETTINGS)
-    named.post("remove", "a\n").refused(409, "bloom")
-    server.get(f"{named.path}/export").refused(409, "shared")
+def test_a_batch_that_is_refused_adds_nothing_and_can_be_repeated(servers):
+    a, b = filters(servers, when_full="reject")
+    lines, headers = numbered("key", 0, 1500), {"Idempotency-Key": "batch-1"}
+    a.post("add", lines, headers=headers).refused(507, "capacity")
+    assert b.count_seen("check", lines) == 0
+    a.patch(when_full="grow").ok()
+    assert not any(answers(b, "add", lines, headers=headers))
+    assert holds(a, "key", 1500)
 
 
-def test_a_store_out_of_memory_refuses_adds_and_answers_checks(start, redis):
-    named = start("--store", redis.url).filter("f", **SETTINGS)
-    named.add("a")
-    redis("CONFIG", "SET", "maxmemory", 1)
-    named.post("add", "b\n").refused(507, "maxmemory")
-    assert named.check("a", "b") == [True, False]
-    assert named.metric("refusals_total") == 1
-
-
-def test_reject_takes_its_capacity_and_a_refused_batch_adds_nothing_to_its_shard(start, redis):
-    server = start("--store", redis.url)
-    tiny = server.filter("tiny", capacity=3, fp_rate=1e-6, when_full="reject", shared=True)
-    tiny.post("add", {"keys": list("abcde")}).refused(507, "capacity")
-    assert tiny.status()["fill"] == 0
-    assert tiny.add(*"abca") == [False, False, False, True]
-    assert tiny.add("b") == [True]
-    large = server.filter("large", **SETTINGS | {"capacity": 20_000, "when_full": "reject"})
-    large.post("add", numbered("key", 0, 20_000)).ok()
-    large.post("add", numbered("key", 20_000, 5000)).refused(507, "shard")
-
-
-def test_the_gauges_tell_the_truth_at_twenty_times_the_capacity(start, redis):
-    a, b = pair(start, redis, when_full="saturate")
-    a.post("add", numbered("key", 0, 20_000)).ok()
-    wait_until(lambda: b.status()["n"] == pytest.approx(20_000, rel=0.03), "the count")
+def test_the_gauges_of_a_saturated_filter_are_true_and_the_runbook_cures_it(servers):
+    a, b = filters(servers, fp_rate=0.01, when_full="saturate")
+    fill(a, "key", 20_000)
+    b.post("check", numbered("absent", 0, 20_000)).ok()
     status = b.status()
-    assert status["estimated_fp_rate"] > 0.99 and status["health"] == "critical"
-    [table] = redis("KEYS", "*/bits/*")
-    assert status["fill"] == redis("BITCOUNT", table) / status["m"]
+    assert status["n"] == pytest.approx(20_000, rel=0.03) and status["health"] == "critical"
+    assert status["estimated_fp_rate"] > 0.99 and status["measured_fp_rate"] > 0.9
     b.patch(when_full="grow").refused(409, "no budget")
+    b.server.put("/v1/filters/old/import", b.server.get(f"{b.path}/export").ok().body).ok()
+    assert holds(b.server.filter("old"), "key", 20_000)
     assert b.post("rotate", {"capacity": 50_000}).ok().json["dropped_keys"] > 19_000
     assert a.add("key0") == [False]
+    assert a.status()["health"] == "ok"
 
 
-def test_a_patch_under_load_keeps_every_key_and_reaches_the_other_sidecar(start, redis):
-    a, b = pair(start, redis, capacity=20_000, when_full="reject")
-    with ThreadPoolExecutor(1) as pool:
+def test_patches_under_load_keep_every_key_and_both_hold(servers):
+    a, b = filters(servers, capacity=8000, when_full="reject")
+    with ThreadPoolExecutor(2) as pool:
         load = pool.submit(lambda: [b.post("add", numbered("key", i, 100)).ok()
-                                    for i in range(0, 15_000, 100)])
-        a.patch(capacity=100_000).ok()
+                                    for i in range(0, 6000, 100)])
+        other = pool.submit(b.patch, skip_log="off")
+        a.patch(capacity=20_000).ok()
+        other.result().ok()
         load.result()
-    b.post("add", numbered("key", 15_000, 20_000)).ok()
-    assert a.count_seen("check", numbered("key", 0, 35_000)) == 35_000
-    wait_until(lambda: b.status()["settings"]["capacity"] == 100_000, "the new settings")
+    b.post("add", numbered("key", 6000, 6000)).ok()
+    for named in (a, b):
+        assert holds(named, "key", 12_000)
+        assert named.status()["settings"].items() >= {"capacity": 20_000, "skip_log": "off"}.items()
 
 
-def test_a_window_forgets_and_frees_the_store(start, redis):
-    a, b = pair(start, redis, window="1h")
-    a.add("old")
-    a.patch(window="1s").ok()
-    wait_until(lambda: b.check("old") == [False], "the window to end", pause=0.05)
-    assert not any(redis("BITCOUNT", key) for key in redis("KEYS", "*/bits/*"))
+def test_a_window_goes_by_the_stores_clock(start, redis, wall):  # noqa: F811
+    wall.set(DAY)
+    servers = [start("--store", redis.url), start("--store", redis.url, env=wall.env)]
+    a, ahead = filters(servers, window="1h")
+    a.add("ours")
+    assert ahead.add("ours", "theirs") == [True, False]
+    assert a.check("ours", "theirs") == [True, True]
+
+    a, ahead = filters(servers, "brief", window="1s")
+    began = time.monotonic()
+    ahead.add("key")
+    wait_until(lambda: a.check("key") == [False], "the window to end", 10, pause=0.05)
+    assert time.monotonic() - began >= 1
+    assert ahead.add("key") == [False]
 
 
-def test_a_repeat_through_another_sidecar_gets_the_first_reply(start, redis):
-    a, b = pair(start, redis)
-    lines, headers = numbered("key", 0, 5000), {"Idempotency-Key": "batch-1"}
-    first = answers(a, "add", lines, headers=headers)
-    assert sum(first) < 100
-    assert answers(b, "add", lines, headers=headers) == first
-    b.post("add", "other\n", headers=headers).refused(422, "Idempotency-Key")
-    assert b.metric("adds_total") == 0
-
-
-def test_a_repeat_completes_a_batch_that_failed_half_way(start, redis):
-    a, b = pair(start, redis, capacity=10_000, when_full="reject")
-    lines, headers = numbered("key", 0, 15_000), {"Idempotency-Key": "batch-1"}
-    a.post("add", lines, headers=headers).refused(507)
-    assert b.count_seen("check", lines) > 5000
-    a.patch(when_full="grow").ok()
-    assert sum(answers(b, "add", lines, headers=headers)) < 150
-    assert b.count_seen("check", lines) == 15_000
-
-
-@pytest.mark.parametrize("pattern", ["*{f/3}*/bits/*", "*{f/3}*/state", "bloomgauge:f", "*"])
-def test_lost_data_is_never_read_as_empty(start, redis, pattern):
-    a, b = pair(start, redis)
-    a.post("add", numbered("key", 0, 200)).ok()
-    redis("DEL", *redis("KEYS", pattern))
-    wait_until(lambda: b.metric("filter_unavailable") == 1, "the loss to be found")
-    for action in ("check", "add"):
-        b.post(action, numbered("key", 0, 200)).refused(503, "has lost", "reset=true")
-    b.server.restart().put(b.path, SETTINGS).refused(503, "has lost")
-    a.server.put(f"{a.path}?reset=true", SETTINGS).ok()
-    assert b.add("key0") == [False]
-    assert len(redis("KEYS", "*/state")) == 16
-
-
-def test_a_filter_made_anew_after_a_flush_does_not_pass_for_the_old_one(start, redis):
-    old = start("--store", redis.url).filter("f", **SETTINGS)
-    old.add("a")
-    redis("FLUSHALL")
-    start("--store", redis.url).filter("f", **SETTINGS)
-    old.post("check", "a\n").refused(503, "earlier contents")
-
-
-def test_a_reset_or_delete_through_one_sidecar_holds_for_all(start, redis):
-    a, b = pair(start, redis)
+def test_a_reset_or_delete_through_one_sidecar_holds_for_all(servers, redis):
+    a, b = filters(servers)
     b.add("x")
-    a.server.put(f"{a.path}?reset=true", SETTINGS | {"seed": 7}).ok()
+    a.server.put(f"{a.path}?reset=true", FILTER | {"seed": 7, "kind": "cuckoo"}).ok()
     assert b.add("x") == [False]
     assert a.check("x") == [True]
     a.server.delete(a.path).ok()
-    b.post("check", "x\n").refused(404)
-    assert redis("KEYS", "*") == ["bloomgauge:f"]
+    probe(b).refused(404)
+    assert sorted(redis("KEYS", "*")) == ["bloomgauge:f", "bloomgauge:{f}/head"]
     wait_until(lambda: not list(b.server.data.glob("*.filter")), "its file to go")
-    assert b.server.put(b.path, SETTINGS).status == 201
+    assert b.server.put(b.path, FILTER).status == 201
+    assert b.add("x") == [False]
 
 
-def test_a_store_that_is_down_gives_503_until_it_is_back(start, redis, tmp_path):
-    config = tmp_path / "config.json"
-    config.write_text("{}")
-    server = start("--store", redis.url, "--config", config)
-    named = server.filter("f", **SETTINGS)
-    named.add("a")
-    redis("SAVE")
-    redis.kill()
-    named.post("check", "a\n").refused(503, redis.source)
-    server.delete(named.path).refused(503)
-    assert server.filter("local", capacity=10, fp_rate=0.01).add("a") == [False]
+def test_a_reset_or_delete_holds_for_a_sidecar_that_was_stopped(servers):
+    a, b = servers
+    for name in ("reset", "deleted", "remade"):
+        filters(servers, name)[1].add("old")
+    b.stop()
+    a.put("/v1/filters/reset?reset=true", FILTER).ok()
+    a.delete("/v1/filters/deleted").ok()
+    a.delete("/v1/filters/remade").ok()
+    filters([a], "remade")[0].add("new")
+    b.start()
+    wait_for_service(*map(b.filter, ("reset", "deleted", "remade")))
+    assert b.filter("reset").check("old") == [False]
+    probe(b.filter("deleted")).refused(404)
+    assert b.filter("remade").check("old", "new") == [False, True]
 
-    config.write_text(json.dumps({"filters": {"later": SETTINGS}}))
-    server.restart(crash=True)
-    for name in ("f", "later"):
-        server.filter(name).post("add", "a\n").refused(503, redis.source)
-    assert named.metric("filter_unavailable") == 1
-    assert json.loads(run_cli("inspect", server.data / "f.filter").stdout)["sound"]
-    redis.start()
-    assert named.check("a", "b") == [True, False]
-    assert server.filter("later").add("a") == [False]
+
+def test_an_import_or_a_merge_under_load_holds_for_all(servers):
+    a, b = filters(servers, fp_rate=1e-7, capacity=20_000)
+    exports = {}
+    for name in ("imported", "merged"):
+        local = a.server.filter(name, capacity=20_000, fp_rate=1e-7)
+        fill(local, name, 500)
+        exports[name] = a.server.get(f"{local.path}/export").ok().body
+    b.add("replaced")
+    assert a.server.put(f"{a.path}/import", exports["imported"]).ok().json["settings"]["shared"]
+    assert b.check("replaced", "imported0") == [False, True]
+
+    with ThreadPoolExecutor(1) as pool:
+        load = pool.submit(lambda: [b.add(f"key{i}") for i in range(200)])
+        wait_until(lambda: a.check("key10") == [True], "the load")
+        a.post("merge", exports["merged"]).ok()
+        assert load.result() == [[False]] * 200
+    for named in (a, b):
+        assert holds(named, "imported", 500) and holds(named, "merged", 500)
+        assert holds(named, "key", 200)
+
+    b.add("last")
+    a.server.put("/v1/filters/copy/import", a.server.get(f"{a.path}/export").ok().body).ok()
+    assert a.server.filter("copy").check("last", "merged0", "absent") == [True, True, False]

@@ -91,16 +91,17 @@ def assert_whole(server):
         assert value_of(server, key) == value
 
 
+def join_all(server):
+    for name in FILTERS:
+        join(server, name)
+    assert server.put("/v1/caches/values", SHARED).ok().status == 200
+    assert_whole(server)
+
+
 @pytest.mark.parametrize("is_cluster", [False, True])
 def test_the_requests_that_made_them_join_them_with_every_key(start, start_redis, is_cluster):
     store = load_sample(Cluster(start_redis) if is_cluster else start_redis())
     released = {command[1].decode() for command in commands_in("store.resp")}
-
-    def join_all(server):
-        for name in FILTERS:
-            join(server, name)
-        assert server.put("/v1/caches/values", SHARED).ok().status == 200
-        assert_whole(server)
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(join_all, [start("--store", store.url) for _ in range(2)]))
@@ -148,7 +149,7 @@ def test_a_rotating_filter_keeps_the_latest_keys_of_every_shard_and_then_forgets
 
 def test_a_value_keeps_what_is_left_of_its_ttl(start, store):
     server = start("--store", store.url)
-    store("PEXPIRE", "bloomgauge:values/values/key0", 7000)
+    store("PEXPIRE", "bloomgauge:values/values/key0", 1500)
     server.put("/v1/caches/values", SHARED).ok()
     assert value_of(server, "key0") == b"value0"
     wait_until(lambda: value_of(server, "key0") is None, "the expiry")
