@@ -26,6 +26,14 @@ bool catch_up(Holder& holder) {
   return !holder.sequencer() || holder.run_unless_deleted(operation);
 }
 
+/// Whether the edit is {"shared": true} alone, by which a user accepts a loss. No other PATCH may
+/// do that in passing, least of all one from a config file.
+bool only_shares(const SettingsEdit& edit, Type type) {
+  Settings edited{.type = type};
+  edit(edited);
+  return edited == Settings{.type = type, .shared = true};
+}
+
 }  // namespace
 
 /// Held through the disk work of one create, PATCH, import, merge or delete.
@@ -183,7 +191,7 @@ std::shared_ptr<Holder> Catalog::patch(const std::string& name, Type type,
   Settings wanted{.type = type, .shared = sequencer != nullptr};
   edit(wanted);
   const auto newcomer = wanted.shared && !sequencer ? sequencer_for(holder) : nullptr;
-  if (sequencer) sequencer->accept_loss();
+  if (sequencer && only_shares(edit, type)) sequencer->accept_loss();
   Patch patch(edit);
   holder->run(patch);
   if (newcomer) newcomer->move_in();
