@@ -47,7 +47,7 @@ LazyHashes::LazyHashes(Reader& in) : is_sealed_(true), seed_(in.get<uint64_t>())
   halves_ = in.get<bool>() ? Halves::Both : Halves::Low;
   const size_t width = halves_ == Halves::Both ? 16 : 8;
   size_ = in.get_count(width);
-  hashes_.reset(new Hash[size_]);
+  hashes_ = std::make_unique_for_overwrite<Hash[]>(size_);  // NOLINT(modernize-avoid-c-arrays)
   read_hashes(in, halves_, {hashes_.get(), size_});
 }
 

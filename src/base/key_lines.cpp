@@ -117,7 +117,8 @@ bool looks_like_utf16(std::string_view text) {
 /// Drops a byte-order mark, and throws if the first bytes are not those of UTF-8 text.
 std::string_view after_signature(std::string_view input, std::string_view subject) {
   if (const std::string_view format = compression_of(input); !format.empty()) {
-    throw Error(Fault::Invalid, "{} is compressed with {}; uncompress it. {}", subject, format,
+    throw Error(Fault::Invalid, "{} is compressed with {}; uncompress it{}. {}", subject, format,
+                format == "zip" ? ", or if it is a spreadsheet, save it as text" : "",
                 kOtherWaysIn);
   }
   if (looks_like_utf16(input)) {

@@ -8,7 +8,7 @@
 namespace bloomgauge {
 namespace {
 
-Status require_available(Status status) {
+Status unless_unavailable(Status status) {
   if (!status.unavailable.empty()) throw Error(Fault::Unavailable, "{}", status.unavailable);
   return status;
 }
@@ -96,7 +96,7 @@ Status Catalog::current_status(std::string_view name, Type type) const {
 Status Catalog::available_status(std::string_view name, Type type) const {
   const auto holder = find(name, type);
   if (!catch_up(*holder)) throw no_such(name, type);
-  return require_available(holder->status());
+  return unless_unavailable(holder->status());
 }
 
 std::vector<std::shared_ptr<Holder>> Catalog::list() const {
@@ -127,7 +127,7 @@ Catalog::Created Catalog::create(const std::string& name, Settings settings, IfP
   if (old && if_present != IfPresent::Reset) {
     if (if_present != IfPresent::MustMatch) return {old, false};
     if (catch_up(*old)) {
-      require_same(name, require_available(old->status()).settings, settings);
+      require_same(name, unless_unavailable(old->status()).settings, settings);
       return {old, false};
     }
     old.reset();

@@ -130,20 +130,20 @@ Progress Holder::try_run(Operation& operation, Patience patience,
 Progress Holder::advance(Operation& operation, Patience patience,
                          const std::function<void()>& ready) {
   if (operation.failure_) std::rethrow_exception(operation.failure_);
-  if (is_shared_ && !operation.is_applied_ && !operation.is_cleared_) {
+  if (is_shared_ && !operation.is_applied_ && !operation.has_caught_up_) {
     if (const std::shared_ptr<Sequencer> log = sequencer()) {
       if (operation.role() != Role::Read) operation.prepare({seed_, halves_read_});
       log->submit(operation, [&operation, ready](std::exception_ptr failure) {
         operation.failure_ = std::move(failure);
-        operation.is_cleared_ = operation.role() == Role::Read;
+        operation.has_caught_up_ = operation.role() == Role::Read;
         ready();
       });
       return Progress::Queued;
     }
   }
-  const Progress progress = run_here(operation, patience, true, false);
+  const Progress progress = take_steps(operation, patience, Origin::Request);
   if (progress == Progress::Replaced) {
-    operation.is_cleared_ = false;
+    operation.has_caught_up_ = false;
     if (is_shared_) return advance(operation, patience, ready);  // It has just become shared.
   }
   if (progress != Progress::Done || !operation.unsynced_) return progress;
@@ -153,14 +153,14 @@ Progress Holder::advance(Operation& operation, Patience patience,
 }
 
 /// Takes the operation's steps on this process's structure.
-Progress Holder::run_here(Operation& operation, Patience patience, bool is_own, bool is_from_log) {
+Progress Holder::take_steps(Operation& operation, Patience patience, Origin origin) {
   const bool reads = operation.role() == Role::Read;
   while (!operation.is_applied_) {
     operation.prepare({seed_, halves_read_});
-    const Progress progress = reads ? read_step(operation, patience)
-                                    : write_step(operation, patience, is_own, is_from_log);
+    const Progress progress =
+        reads ? read_step(operation, patience) : write_step(operation, patience, origin);
     if (progress != Progress::Done) return progress;
-    if (is_own)
+    if (origin != Origin::OthersLogEntry)
       operation.report({name_, environment_.clock.now(), tallies_, events_, environment_.skips});
     if (operation.is_applied_) break;
     if (patience == Patience::Brief) return Progress::Busy;
@@ -200,11 +200,11 @@ Progress Holder::read_step(Operation& operation, Patience patience) {
   return Progress::Done;
 }
 
-Progress Holder::write_step(Operation& operation, Patience patience, bool is_own,
-                            bool is_from_log) {
+Progress Holder::write_step(Operation& operation, Patience patience, Origin origin) {
+  const bool is_own = origin != Origin::OthersLogEntry;
   bool has_become_shared = false;
   const auto step = [&](Structure& changed, const Effects& effects) NO_THREAD_SAFETY_ANALYSIS {
-    has_become_shared = is_shared_ && !is_from_log;
+    has_become_shared = is_shared_ && origin == Origin::Request;
     if (has_become_shared) return;
     static LiveEventCounts uncounted;
     operation.is_applied_ =
@@ -478,7 +478,7 @@ void Holder::follow_log(Millis time, uint64_t spare_bytes) {
 }
 
 void Holder::apply(Operation& operation, bool is_own) {
-  run_here(operation, Patience::Unlimited, is_own, true);
+  take_steps(operation, Patience::Unlimited, is_own ? Origin::OwnLogEntry : Origin::OthersLogEntry);
 }
 
 void Holder::expire() {

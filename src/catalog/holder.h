@@ -85,7 +85,8 @@ class Holder final : private RecordSink {
   void create();
   void replay(Op op, Reader& in);
   void finish_loading();
-  /// Ends its BuildingTerms, and from here on records each change in `journal`, if there is one.
+  /// Readies it for requests. From here on it may not overdraw the memory budget, and it records
+  /// each change in `journal`, if there is one.
   void open(std::shared_ptr<Journal> journal) EXCLUDES(lock_);
 
   /// Stores a successor in place of this one's data, and returns its journal, if any.
@@ -128,13 +129,14 @@ class Holder final : private RecordSink {
   /// Which changes must wait. Ending a local filter's window writes no record, so it may go on
   /// while a successor is stored, and checks need not wait for it.
   enum class Pause { None, AllButExpiry, All };
+  /// How an operation came here: straight from a request, or through a shared log.
+  enum class Origin { Request, OwnLogEntry, OthersLogEntry };
 
   Progress advance(Operation& operation, Patience patience, const std::function<void()>& ready);
-  Progress run_here(Operation& operation, Patience patience, bool is_own, bool is_from_log);
+  Progress take_steps(Operation& operation, Patience patience, Origin origin);
   Millis read_time() const { return environment_.clock.now() + clock_offset_; }
   Progress read_step(Operation& operation, Patience patience) EXCLUDES(lock_);
-  Progress write_step(Operation& operation, Patience patience, bool is_own, bool is_from_log)
-      EXCLUDES(lock_);
+  Progress write_step(Operation& operation, Patience patience, Origin origin) EXCLUDES(lock_);
   template <class Change>
   Progress write(Patience patience, Change change, Pause ignored = Pause::None)
       EXCLUDES(lock_, gate_);

@@ -62,7 +62,7 @@ class Operation {
   const Role role_;
   bool is_applied_ = false;
   /// For a shared filter or cache: whether the log has let a read go ahead, and what it refused.
-  bool is_cleared_ = false;
+  bool has_caught_up_ = false;
   std::exception_ptr failure_;
   /// The journal that must be synced up to `journal_position_` before the reply, if any.
   std::shared_ptr<Journal> unsynced_;

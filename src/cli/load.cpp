@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <future>
 #include <thread>
 
@@ -20,18 +21,46 @@ using namespace std::chrono_literals;
 /// first bytes for one.
 constexpr std::string_view kBom = "\xef\xbb\xbf";
 
+/// Keys that are loaded as they are, but that are seldom meant so.
+struct Oddity {
+  bool (*is_in)(std::string_view key);
+  std::string_view name;
+  std::string_view advice;
+};
+
+constexpr std::array<Oddity, 4> kOddities{{
+    {[](std::string_view key) {
+       return key.back() == ' ' || key.back() == '\t' || key.back() == '\r';
+     },
+     "trailing spaces",
+     "The spaces are part of the key; to drop them, load through sed 's/[[:space:]]*$//'"},
+    {[](std::string_view key) {
+       return key.front() == '"' || key.back() == ',' || key.back() == ';';
+     },
+     "the quotes or separators of CSV",
+     "A whole line is one key; save only the one column, as text"},
+    {[](std::string_view key) { return key.starts_with(kBom); }, "a byte-order mark",
+     R"(Joining files leaves one inside; to drop it, load through sed 's/^\xef\xbb\xbf//')"},
+    {[](std::string_view key) { return !is_utf8(key); }, "bytes that are not UTF-8",
+     "If Windows saved the file as ANSI, load through iconv -f WINDOWS-1252 -t UTF-8"},
+}};
+using OddKeys = std::array<uint64_t, kOddities.size()>;
+
 /// One request's worth of the file.
 struct Piece {
   Piece(const KeyLines& read, uint64_t file_position)
       : body(std::string(kBom).append(read.text)), lines(read.line_count()), end(file_position) {
-    for (const std::string_view key : read.keys)
-      padded_keys += key.back() == ' ' || key.back() == '\t' || key.back() == '\r' ? 1 : 0;
+    const size_t kinds =
+        kOddities.size() - (is_utf8(read.text) ? 1 : 0);  // That saves the last test.
+    for (size_t kind = 0; kind < kinds; ++kind)
+      odd_keys[kind] =
+          static_cast<uint64_t>(std::ranges::count_if(read.keys, kOddities[kind].is_in));
   }
 
   std::string body;
   uint64_t lines;
   uint64_t end;
-  uint64_t padded_keys = 0;
+  OddKeys odd_keys{};
 };
 
 struct Tally {
@@ -39,8 +68,7 @@ struct Tally {
   uint64_t bytes = 0;
   uint64_t unseen = 0;
   uint64_t seen = 0;
-  /// Keys that end in white space, which is seldom meant.
-  uint64_t padded_keys = 0;
+  OddKeys odd_keys{};
   /// Sent with no reply.
   uint64_t lines_in_doubt = 0;
 
@@ -103,7 +131,8 @@ void send(Client& client, const LoadOptions& options, const Piece& piece, Tally&
     throw Error(Fault::Invalid, "{} does not answer as bloomgauge does", options.client.server);
   tally.lines += piece.lines;
   tally.bytes = piece.end;
-  tally.padded_keys += piece.padded_keys;
+  for (size_t kind = 0; kind < kOddities.size(); ++kind)
+    tally.odd_keys[kind] += piece.odd_keys[kind];
   tally.unseen += count_byte(answers, '0');
   tally.seen += count_byte(answers, '1');
 }
@@ -158,11 +187,10 @@ void load(const LoadOptions& options) {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("Loaded {} keys into {} in {:.2f} s: {} new, {} seen.\n", tally.keys(), options.filter,
              elapsed.count(), tally.unseen, tally.seen);
-  if (tally.padded_keys != 0) {
-    fmt::print(
-        "Keys with trailing spaces: {}. The spaces are part of the key; to drop them, load through "
-        "sed 's/[[:space:]]*$//'.\n",
-        tally.padded_keys);
+  for (size_t kind = 0; kind < kOddities.size(); ++kind) {
+    if (tally.odd_keys[kind] == 0) continue;
+    fmt::print("Keys with {}: {}. {}.\n", kOddities[kind].name, tally.odd_keys[kind],
+               kOddities[kind].advice);
   }
 }
 

@@ -45,8 +45,10 @@ Query::Query(std::string_view text, std::string_view known) {
     if (value.empty()) continue;
     std::string name = percent_decode(take_until(value, '='), true);
     if (!has_word(known, name)) {
+      const std::string_view none = name == "ttl" ? "none, so give each entry its own ttl"
+                                                  : "none, so write a ? in a key as %3F";
       throw Error(Fault::Invalid, "unknown query parameter {}; this route takes {}", quote(name),
-                  known.empty() ? "none, so write a ? in a key as %3F" : known);
+                  known.empty() ? none : known);
     }
     if (get(name)) throw Error(Fault::Invalid, "the query parameter {} is given twice", name);
     parameters_.emplace_back(std::move(name), percent_decode(value, true));

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/bytes.h"
+#include "base/gunzip.h"
 #include "base/hash.h"
 
 namespace bloomgauge::format {
@@ -31,12 +32,19 @@ bool starts_as_stream(std::string_view bytes) {
 }
 
 Header read_header(std::string_view bytes) {
+  if (bytes.starts_with(kGzipMagic))
+    throw Error(Fault::Invalid, "the data is compressed with gzip; uncompress it");
   if (!bytes.starts_with(kMagic.substr(0, bytes.size()))) {
     throw Error(Fault::Invalid, "the data is not in bloomgauge's format");
   }
   if (bytes.size() < kHeaderBytes) throw Error(Fault::Invalid, "the data ends inside its header");
   Reader in(bytes.substr(kMagic.size()));
   const auto version = in.get<uint32_t>();
+  if (version > UINT8_MAX) {
+    throw Error(
+        Fault::Invalid,
+        "the data's header is damaged, as curl -d @FILE leaves it; send it with curl -T FILE");
+  }
   if (version > kVersion) {
     throw Error(Fault::Invalid,
                 "the data is in format version {}, and this release reads up to version {}; use a "

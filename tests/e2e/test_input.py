@@ -161,14 +161,15 @@ def test_fetch_sends_json_as_text(f, c):
 
 
 def test_text_that_was_meant_as_json_never_becomes_a_key(f):
-    for body in ('{"keys":["a",]}', '{"keys":["a"', '{"x":1,"keys":["a"]}', '{\n"id": 1\n}\n'):
+    for body in ('{"keys":["a",]}', '{"keys":["a"', '{"x":1,"keys":["a"]}', '{\n"id": 1\n}\n',
+                 '{"urls":["a"]}'):
         f.post("add", body).refused(400)
     for body in ('["a","b"]', '[\n  "a"\n]\n'):
         f.post("add", body).refused(400, "JSON array")
     f.post("add", "[object Object]").refused(400, "JSON.stringify")
     assert f.status()["n"] == 0
     assert f.post("add", '\ufeff {\r\n "keys": ["a"]\r\n}\r\n').json == {"seen": [False]}
-    lines = ['{"id":1}', '{"a":{"keys":[]}}', "[::1]", "[2027-01-02] up", '["a"]\n', "[1]\n[2]"]
+    lines = ['{"id":1}\n', '{"a":{"keys":[]}}\n', "[::1]", "[2027-01-02] up", '["a"]\n', "[1]\n[2]"]
     for body in lines:
         assert set(f.post("add", body).ok().text.split()) == {"0"}, body
 
@@ -258,6 +259,24 @@ def test_load_keeps_trailing_spaces_and_counts_them(f, load):
     assert "trailing spaces: 2." in load(b"a \nb\t\r\nc\n").stdout
     assert f.check("a ", "a", "b\t") == [True, False, True]
     assert "trailing" not in load(b"a b\r\n").stdout
+
+
+def test_load_counts_the_keys_that_look_unintended(load):
+    said = load(b'"a,b"\nc,\n\xef\xbb\xbfd\ncaf\xe9\ne\n').stdout
+    assert "CSV: 2." in said and "byte-order mark: 1." in said and "not UTF-8: 1." in said
+    assert "Keys with" not in load("\ufeffcafé\na,b\n".encode()).stdout
+
+
+def test_a_form_is_not_a_key(f):
+    assert "HTML form" in requests.post(f"{f.url}/add", data={"keys": ["a", "b"]}).text
+
+
+def test_a_batch_cannot_ignore_its_condition(c):
+    c.commands("PUT_CACHE a old")
+    bodies = {"put": '{"entries":[{"key":"a","value":"new"}]}', "commands": "PUT_CACHE a new\n"}
+    for route, body in bodies.items():
+        assert curl("POST", f"{c.url}/{route}", body, "-H", "If-None-Match: *")[0] == 400
+    assert c.commands("GET a") == ["HIT old"]
 
 
 def test_a_misspelt_variable_is_a_warning(start):

@@ -29,6 +29,9 @@ bool is_json_sent_as_text(std::string_view text) {
     throw Error(Fault::Invalid,
                 "the body is what JavaScript makes of an object; pass it through JSON.stringify");
   }
+  // An unended object with other fields is more likely a mistaken request than a key.
+  if (text.starts_with("{\"") && text.ends_with('}') && text.find('\n') == std::string_view::npos)
+    return true;
   if (!is_json_document(text)) return false;
   if (!trim(text).starts_with('[')) return true;
   if (text.find('\n') == text.size() - 1) return false;  // It is framed as one line.
@@ -57,6 +60,10 @@ bool is_json(std::string_view body, std::string_view content_type) {
 void refuse_joined_lines(std::string_view body, std::string_view content_type) {
   if (equals_ignoring_case(media_type(content_type), kFormType) &&
       body.find('\n') == std::string_view::npos && !text_lines(body, "the body").empty()) {
+    if (body.starts_with("keys=")) {
+      throw Error(Fault::Invalid,
+                  R"(the body is an HTML form; send {{"keys":[...]}} as JSON, or one key a line)");
+    }
     throw Error(Fault::Invalid,
                 "the body has no newline; if it is one line, end it with a newline or add -H "
                 "'Content-Type: text/plain'. If it was several, curl -d @FILE has joined them, "

@@ -65,6 +65,13 @@ Put::Only condition_of(const Head& head) {
               "a value has no ETag, so If-Match must be * and stand alone; nothing was stored");
 }
 
+/// Ignoring a condition would overwrite what the client meant to keep.
+void refuse_condition(const Head& head) {
+  if (condition_of(head) == Put::Only::Always) return;
+  throw Error(Fault::Invalid,
+              "If-None-Match and If-Match apply only to a PUT of one key; nothing was stored");
+}
+
 class GetOne final : public KeyRequest {
  public:
   explicit GetOne(Call& call)
@@ -136,7 +143,9 @@ class PutOne final : public KeyRequest {
 class PutMany final : public KeyRequest {
  public:
   explicit PutMany(Call& call)
-      : batch_(call.request.body, call.request.memory), put_(batch_.puts()) {}
+      : batch_(call.request.body, call.request.memory), put_(batch_.puts()) {
+    refuse_condition(call.request.head);
+  }
 
   Operation& operation() override { return put_; }
   Reply reply() override { return all_ok(batch_.puts().size()); }
@@ -177,6 +186,7 @@ class InvalidateMany final : public KeyRequest {
 /// A script mixes lookups with INIT and REBUILD, which wait for the disk, so it runs on a worker.
 Served run_script(Call& call, Patience /*patience*/) {
   Request& request = call.request;
+  refuse_condition(request.head);
   request.memory.charge(request.body.size());
   call.respond(
       {.content_type = kText,

@@ -23,10 +23,10 @@ Batch batch_for(Call& call, Keys keys) {
 }
 
 /// The field of the reply that holds an operation's answers.
-template <class Op>
-constexpr std::string_view kField = std::is_same_v<Op, Remove> ? "removed" : "seen";
+template <class Action>
+constexpr std::string_view kField = std::is_same_v<Action, Remove> ? "removed" : "seen";
 
-template <class Op>
+template <class Action>
 class OneKey final : public KeyRequest {
  public:
   explicit OneKey(Call& call) : key_(call.key), operation_(batch_for(call, {&key_, 1})) {}
@@ -34,17 +34,17 @@ class OneKey final : public KeyRequest {
   Operation& operation() override { return operation_; }
   Reply reply() override {
     std::string body = "{\"";
-    body.append(kField<Op>)
+    body.append(kField<Action>)
         .append(operation_.answers().front() != 0 ? "\":true}\n" : "\":false}\n");
     return {.body = std::move(body)};
   }
 
  private:
   std::string_view key_;
-  Op operation_;
+  Action operation_;
 };
 
-template <class Op>
+template <class Action>
 class ManyKeys final : public KeyRequest {
  public:
   explicit ManyKeys(Call& call)
@@ -57,14 +57,15 @@ class ManyKeys final : public KeyRequest {
   Operation& operation() override { return operation_; }
   Reply reply() override {
     const Answers& answers = operation_.answers();
-    return {.content_type = batch_.reply_type(),
-            .body = only_new_ ? batch_.unseen_keys(answers) : batch_.answers(kField<Op>, answers)};
+    return {
+        .content_type = batch_.reply_type(),
+        .body = only_new_ ? batch_.unseen_keys(answers) : batch_.answers(kField<Action>, answers)};
   }
 
  private:
   bool only_new_;
   KeyBatch batch_;
-  Op operation_;
+  Action operation_;
 };
 
 }  // namespace
