@@ -36,11 +36,12 @@ bool inspect_file(const fs::path& path, const Clock& clock) {
         [&](const Settings& settings) { return catalog.make(path.stem(), settings); }, memory);
     const auto holder = load_file(path, loader);
     report["format_version"] = version_of(path);
-    report["type"] = name_of(holder->type());
+    const std::optional<Bookmark>& bookmark = loader.bookmark();
+    report["type"] = name_of(bookmark ? bookmark->settings.type : holder->type());
     report["snapshot_bytes"] = loader.snapshot_bytes();
     report["journal_bytes"] = loader.good_bytes() - loader.snapshot_bytes();
     report["torn_tail_bytes"] = loader.torn_bytes();
-    report.update(to_json(holder->status()));
+    report.update(bookmark ? Json{{"shared", true}} : to_json(holder->status()));
   } catch (const Error& error) {
     report["sound"] = false;
     report["error"] = error.what();
