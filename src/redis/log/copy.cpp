@@ -48,12 +48,12 @@ Ledger::Effect Copy::follow(const LogEntry& entry, std::span<Waiter> own) {
   return effect;
 }
 
-Ledger::Effect Copy::catch_up() {
+Ledger::Effect Copy::catch_up(const std::function<bool()>& is_far_enough) {
   auto ending = Ledger::Effect::None;
   const bool continues = log_.read(position, [&](const LogEntry& entry) {
     const Ledger::Effect effect = follow(entry);
     if (effect != Ledger::Effect::Apply) ending = effect;
-    return ending == Ledger::Effect::None;
+    return ending == Ledger::Effect::None && !(is_far_enough && is_far_enough());
   });
   return continues ? ending : Ledger::Effect::Restart;
 }

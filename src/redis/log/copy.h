@@ -36,8 +36,9 @@ class Copy {
   std::shared_ptr<Holder> make(const Settings& settings, Millis time) const;
 
   // These wait for the store.
-  /// Follows the log to its end. Returns Restart if the log does not continue from this copy.
-  Ledger::Effect catch_up();
+  /// Follows the log to its end, or until `is_far_enough`. Returns Restart if the log does not
+  /// continue from this copy.
+  Ledger::Effect catch_up(const std::function<bool()>& is_far_enough = {});
   /// A second copy, from the head's snapshot. Empty if a piece of that is missing.
   std::optional<Copy> fetch(const Head& head) const;
   /// Makes `contents` the snapshot in place of old's, for every sidecar to restart from. Returns

@@ -48,10 +48,16 @@ void finish_migration(const StoredLog& log) {
   }
 }
 
-/// Returns false if the head has changed meanwhile.
+/// Returns false if the store has changed meanwhile.
 bool try_load(Copy& copy, const Head& head) {
-  if (const std::optional<Copy> fetched = copy.fetch(head)) {
-    copy.become(*fetched->holder, head);
+  if (std::optional<Copy> fetched = copy.fetch(head)) {
+    // The snapshot may be older than the copy, which must never go back: reads that were let
+    // through may still be running on it, and the store may yet lose the rest of the log.
+    const Provenance& held = copy.ledger.provenance;
+    const auto has_all = [&] { return !copy.is_whole || fetched->ledger.provenance.covers(held); };
+    if (!has_all()) fetched->catch_up(has_all);
+    if (!has_all()) return false;
+    copy.become(*fetched->holder, fetched->head());
     finish_migration(copy.log());
     return true;
   }
