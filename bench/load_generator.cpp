@@ -17,7 +17,7 @@ namespace bloomgauge::bench {
 namespace {
 
 struct Options {
-  std::string address;
+  std::vector<std::string> addresses;
   bool tls = false;
   Form form;
   Expectation expected;
@@ -41,7 +41,8 @@ class Run {
   Run(const Options& options, std::string_view stems)
       : options_(options), writer_(options.form, stems, options.numbered), keys_(options.batch) {
     for (size_t i = 0; i < options.connections; ++i) {
-      clients_.push_back({Link(options.address, options.tls), ReplyReader(options.expected)});
+      const std::string& address = options.addresses[i % options.addresses.size()];
+      clients_.push_back({Link(address, options.tls), ReplyReader(options.expected)});
       epoll_event event{EPOLLIN, {.u64 = i}};
       epoll_ctl(poller_.get(), EPOLL_CTL_ADD, clients_.back().link.descriptor(), &event);
     }
@@ -116,7 +117,8 @@ class Run {
 int run(int count, char** arguments) {
   Options options;
   CLI::App app("Load for scripts/bench. Reads the keys' stems from stdin; SIGTERM ends it early.");
-  app.add_option("--address", options.address, "A port of 127.0.0.1, or a socket's path")
+  app.add_option("--address", options.addresses, "Ports of 127.0.0.1, or sockets' paths")
+      ->delimiter(',')
       ->required();
   app.add_option("--tls", options.tls);
   app.add_option("--head", options.form.head, "See request_writer.h");

@@ -70,8 +70,10 @@ class Bench:
 
     def medians(self, *runs: Callable[[], Figure]) -> list[Figure]:
         """Takes turns, so that a change in the machine's speed falls on all alike."""
-        rounds = [[run() for run in runs] for _ in range(self.rounds)]
-        return [_median(figures) for figures in zip(*rounds)]
+        return self.medians_of_each(lambda: [run() for run in runs])
+
+    def medians_of_each(self, run: Callable[[], list[Figure]]) -> list[Figure]:
+        return [_median(figures) for figures in zip(*(run() for _ in range(self.rounds)))]
 
 
 def _median(figures: Sequence[Figure]) -> Figure:

@@ -16,7 +16,7 @@ UNTIL_DONE = 600.0
 
 @dataclass(frozen=True)
 class Address:
-    where: str  # A port of 127.0.0.1, or the path of a Unix socket.
+    where: str  # A port of 127.0.0.1, or the path of a Unix socket. Commas separate several.
     tls: bool = False
 
 

@@ -27,9 +27,11 @@ class Machine:
     server_core: int
     client_core: int
 
-    def start_server(self, command: Sequence[object], **options: Any) -> subprocess.Popen[bytes]:
-        """On the server's core from its first instruction, so that it sees one core only."""
-        os.sched_setaffinity(0, {self.server_core})
+    def start_server(self, command: Sequence[object], is_measured: bool,
+                     **options: Any) -> subprocess.Popen[bytes]:
+        """On one core from its first instruction, so that it sees no other. That is the client's
+        core for a helper that is not being measured."""
+        os.sched_setaffinity(0, {self.server_core if is_measured else self.client_core})
         try:
             return subprocess.Popen([str(word) for word in command], **options)
         finally:

@@ -8,6 +8,7 @@ from .datasets import BATCH, Dataset, Keys, sized_keys, url_keys, word_keys
 from .footprint import entry_memory, idle
 from .forms import as_json, as_lines
 from .servers import SharedBloomgauge
+from .sharing import distant_store, join, many_sidecars, shared_one_key
 from .throughput import Data, batches, one_key, over_tls
 from .waits import (export_and_import, first_batch, load_command, ready_after_crash, rebuild_stall,
                     scrapes, snapshot_stall, stall_while_adding, tenfold_batch)
@@ -101,11 +102,21 @@ OTHER_INPUTS: dict[str, Row] = {
     "one batch of 1M, check JSON": partial(tenfold_batch, data=FILTER, writes=False, form=as_json),
 }
 
+shared_add = partial(add, program=SharedBloomgauge)
+shared_check = partial(check, program=SharedBloomgauge)
+
 SHARED: dict[str, Row] = {
-    "shared filter, add": partial(add, data=filter_of(1e6), program=SharedBloomgauge),
-    "shared filter, check": partial(check, data=filter_of(1e6), program=SharedBloomgauge),
-    "shared cache, PUT": partial(add, data=CACHE, form=as_json, program=SharedBloomgauge),
-    "shared cache, GET": partial(check, data=CACHE, form=as_json, program=SharedBloomgauge),
+    "shared filter, add": partial(shared_add, data=FILTER, target=1.5),
+    "shared filter, check": partial(shared_check, data=FILTER, target=3),
+    "shared filter, one key, add": partial(shared_one_key, data=FILTER, writes=True),
+    "shared filter, one key, check": partial(shared_one_key, data=FILTER, writes=False),
+    "shared, store 1 ms away, add": partial(distant_store, data=FILTER, writes=True),
+    "shared, store 1 ms away, check": partial(distant_store, data=FILTER, writes=False),
+    "shared, 3 sidecars": partial(many_sidecars, data=FILTER, count=3),
+    "shared, 10 sidecars": partial(many_sidecars, data=FILTER, count=10),
+    "shared cache, PUT": partial(shared_add, data=CACHE, target=1, form=as_json),
+    "shared cache, GET": partial(shared_check, data=CACHE, target=1, form=as_json),
+    "shared filter, joining 100M keys": partial(join, data=LARGE),
 }
 
 TABLES = {"Targets": TARGETS, "Other sizes and inputs": OTHER_INPUTS, "Shared": SHARED}

@@ -8,7 +8,9 @@ import shutil
 import signal
 import socket
 import ssl
+import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
@@ -16,12 +18,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self
 
-from . import forms
+from . import distance, forms
 from .datasets import BATCH, FP_RATE, Dataset
 from .load import Address, Load, Outcome, new_keys
 from .machine import Failure, Machine, cpu_seconds, free_port, seconds_taken, wait_until
 
-Transport = Literal["tcp", "unix", "webdis"]
+Transport = Literal["tcp", "unix", "webdis", "distant"]
+DISTANCE_SECONDS = 0.001
 
 
 def request(port: int, method: str, path: str, body: bytes | None = None,
@@ -107,7 +110,8 @@ class Server(ABC):
         self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _launch(self, command: list[object], probe: Callable[[], object]) -> float:
+    def _launch(self, command: list[object], probe: Callable[[], object],
+                is_measured: bool = True) -> float:
         """Returns how long it took until the probe succeeded."""
         def answers() -> bool:
             if self.processes[-1].poll() is not None:
@@ -121,7 +125,7 @@ class Server(ABC):
         def start_and_wait() -> None:
             with open(self.folder / "log", "ab") as log:
                 self.processes.append(self.machine.start_server(
-                    command, cwd=self.folder, stdout=log, stderr=log, process_group=0))
+                    command, is_measured, cwd=self.folder, stdout=log, stderr=log, process_group=0))
             wait_until(answers, f"{command[0]} to start")
 
         return seconds_taken(start_and_wait)
@@ -188,25 +192,15 @@ class TlsBloomgauge(Bloomgauge):
         return request(self.port, method, path, body, tls=trust)
 
 
-class SharedBloomgauge(Bloomgauge):
-    """With its data in a stock Redis, which runs on the same cores and syncs each second."""
-
-    def start(self) -> None:
-        store_port = free_port()
-        self.flags = ["--store", f"redis://127.0.0.1:{store_port}"]
-        super().start()
-        self._launch([self.machine.redis_server, "--bind", "127.0.0.1", "--port", store_port,
-                      "--appendonly", "yes", "--save", ""],
-                     lambda: socket.create_connection(("127.0.0.1", store_port)).close())
-
-
 class Redis(Server):
     """With `appendonly yes`, which like bloomgauge syncs each second, and no RDB snapshots."""
 
+    loads_module = True
     webdis_port = 0
+    distant_port = 0
 
     def start(self) -> None:
-        module = self.machine.redis_module
+        module = self.machine.redis_module if self.loads_module else None
         self.ready_seconds = self._launch(
             [self.machine.redis_server, "--bind", "127.0.0.1", "--port", self.port,
              "--unixsocket", self.socket, "--appendonly", "yes", "--save", "",
@@ -228,18 +222,36 @@ class Redis(Server):
         super().fill(data)
 
     def address(self, transport: Transport = "tcp") -> Address:
+        if transport == "distant":
+            if not self.distant_port:
+                self._start_proxy()
+            return Address(str(self.distant_port))
         if transport != "webdis":
             return super().address(transport)
         if not self.webdis_port:
             self._start_webdis()
         return Address(str(self.webdis_port))
 
-    def command(self, line: str) -> None:
+    def command(self, line: str) -> str:
         with socket.create_connection(("127.0.0.1", self.port), timeout=120) as connection:
             connection.sendall(f"{line}\r\n".encode())
-            reply = connection.recv(1000)
-        if not reply.startswith(b"+"):
+            reply = connection.recv(10000)
+        if not reply.startswith((b"+", b"$")):
             raise Failure(f"{line}: {reply!r}")
+        return reply.decode()
+
+    def distant_round_trip(self) -> float:
+        """The median time of a PING through the proxy, in seconds."""
+        with socket.create_connection(("127.0.0.1", int(self.address("distant").where))) as link:
+            return statistics.median(
+                seconds_taken(lambda: (link.sendall(b"PING\r\n"), link.recv(100)))
+                for _ in range(50))
+
+    def _start_proxy(self) -> None:
+        port = self.distant_port = free_port()
+        self._launch([sys.executable, "-I", distance.__file__, port, self.port, DISTANCE_SECONDS],
+                     lambda: socket.create_connection(("127.0.0.1", port)).close(),
+                     is_measured=False)
 
     def _start_webdis(self) -> None:
         """At its fastest on one core: one thread, no log, and one pipelined Unix socket."""
@@ -250,3 +262,52 @@ class Redis(Server):
             "verbosity": 0, "logfile": "webdis.log"}))
         self._launch([self.machine.webdis, "webdis.json"],
                      lambda: request(self.webdis_port, "GET", "/PING"))
+
+
+class Store(Redis):
+    loads_module = False
+
+    def has_no_child(self) -> bool:
+        return "aof_rewrite_in_progress:0" in self.command("INFO persistence")
+
+
+class SharedBloomgauge(Bloomgauge):
+    """With its data in a stock Redis, which runs on the same core."""
+
+    store_transport: Transport = "tcp"
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine)
+        self.store = Store(machine)
+        self.others: list[Bloomgauge] = []
+
+    def start(self) -> None:
+        self.store.start()
+        port = self.store.address(self.store_transport).where
+        self.flags = ["--store", f"redis://127.0.0.1:{port}"]
+        super().start()
+
+    def join(self, data: Dataset) -> Bloomgauge:
+        """Starts another sidecar, which ends with this one, and has it join."""
+        other = Bloomgauge(self.machine)
+        self.others.append(other)
+        other.flags = self.flags
+        other.start()
+        other.create(data)
+        return other
+
+    def settle(self) -> None:
+        super().settle()
+        wait_until(self.store.has_no_child, "the store to rewrite its journal", 0.05)
+
+    def new_drops(self) -> int:
+        return super().new_drops() + sum(other.new_drops() for other in self.others)
+
+    def close(self) -> None:
+        super().close()
+        for server in *self.others, self.store:
+            server.close()
+
+
+class DistantlySharedBloomgauge(SharedBloomgauge):
+    store_transport = "distant"

@@ -49,7 +49,7 @@ def _run(bench: Bench, side: Side, writes: bool) -> Figure:
     return figure
 
 
-def _race(bench: Bench, writes: bool, *sides: Side) -> list[Figure]:
+def race(bench: Bench, writes: bool, *sides: Side) -> list[Figure]:
     return bench.medians(*(partial(_run, bench, side, writes) for side in sides))
 
 
@@ -67,8 +67,8 @@ def batches(bench: Bench, data: Data, writes: bool, target: float | None = None,
             peer_data: Data | None = None, program: type[Server] = Bloomgauge) -> list[Result]:
     held = data(bench)
     theirs, stand_in = for_redis(bench, peer_data(bench) if peer_data else held)
-    ours, peer = _race(bench, writes, Side(program, held, form(held, writes, batch)),
-                       Side(Redis, theirs, forms.as_resp(theirs, writes, batch)))
+    ours, peer = race(bench, writes, Side(program, held, form(held, writes, batch)),
+                      Side(Redis, theirs, forms.as_resp(theirs, writes, batch)))
     name = f"`{forms.redis_command(theirs, writes, batch)[0]}`"
     return [Result(ours, f"pipelined {name}" if held.is_cache else name, peer,
                    least_ratio=target, stand_in=stand_in)]
@@ -78,7 +78,7 @@ def one_key(bench: Bench, data: Data, writes: bool) -> list[Result]:
     held = data(bench)
     theirs, stand_in = for_redis(bench, held)
     http, resp = forms.as_one_key(held, writes), forms.as_resp(theirs, writes, 1)
-    tcp, webdis, redis_tcp, unix, redis_unix = _race(
+    tcp, webdis, redis_tcp, unix, redis_unix = race(
         bench, writes,
         Side(Bloomgauge, held, http),
         Side(Redis, theirs, forms.as_webdis(theirs, writes), "webdis"),
@@ -94,5 +94,5 @@ def one_key(bench: Bench, data: Data, writes: bool) -> list[Result]:
 def over_tls(bench: Bench, data: Data, batch: int) -> list[Result]:
     held = data(bench)
     form = forms.as_lines(held, False, batch) if batch > 1 else forms.as_one_key(held, False)
-    tls, clear = _race(bench, False, Side(TlsBloomgauge, held, form), Side(Bloomgauge, held, form))
+    tls, clear = race(bench, False, Side(TlsBloomgauge, held, form), Side(Bloomgauge, held, form))
     return [Result(tls, "bloomgauge in the clear", clear)]
