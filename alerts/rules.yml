@@ -145,6 +145,20 @@ groups:
           description: No alert covers the filters watched there, and shared ones answer 503. The source_down event in the log says why.
           runbook_url: docs/runbooks.md#bloomgaugesourcedown
 
+      # The second part is for a sidecar that counted one before it was first scraped.
+      - alert: BloomgaugeStoreWentBack
+        expr: |
+          increase(bloomgauge_store_rollbacks_total{outcome!="restored"}[15m]) > 0
+          or (
+            bloomgauge_store_rollbacks_total{outcome!="restored"} > 0
+            unless last_over_time(bloomgauge_store_rollbacks_total[1d] offset 15m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: 'The store at {{ $labels.source }} went back in time, and {{ $labels.instance }} counts writes as {{ $labels.outcome }}'
+          description: If lost, a shared filter or cache answers 503 until you choose a cure. If unconfirmed, a few keys may have read as new twice, or a cache was emptied.
+          runbook_url: docs/runbooks.md#bloomgaugestorewentback
+
       - alert: BloomgaugeMemoryLow
         expr: bloomgauge_memory_used_bytes / bloomgauge_memory_limit_bytes >= 0.8
         for: 15m

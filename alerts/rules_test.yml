@@ -242,6 +242,25 @@ tests:
           - {value: 1, labels: '{alertname="BloomgaugeSourceDown",severity="warning",instance="a",source="one:6379",role="watch"}'}
       - {eval_time: 15m, expr: *firing}
 
+  - name: a rollback of the store pages unless it was restored, even before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'bloomgauge_store_rollbacks_total{instance="a",outcome="restored"}', values: 0x19 3x40}
+      - {series: 'bloomgauge_store_rollbacks_total{instance="a",outcome="lost"}', values: 0x60}
+      - {series: 'bloomgauge_store_rollbacks_total{instance="b",outcome="unconfirmed"}', values: 0x19 1x40}
+      - {series: 'bloomgauge_store_rollbacks_total{instance="new",outcome="lost"}', values: _x20 1x40}
+      - {series: 'bloomgauge_store_rollbacks_total{instance="gap",outcome="lost"}', values: 1x16 _x30 1x13}
+      - *up
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomgaugeStoreWentBack",severity="critical",instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomgaugeStoreWentBack",severity="critical",instance="new"}'}
+      - {eval_time: 36m, expr: *firing}
+      - {eval_time: 50m, expr: *firing}
+
   - name: memory warns when it stays high, not during a rebuild
     interval: 1m
     input_series:

@@ -238,6 +238,64 @@ def source_down(start, runbook, timeline, redis):
     timeline.expect(server, 1)
 
 
+@drill("StoreWentBack")
+def went_back(start, runbook, timeline, redis):
+    server = start("--store", redis.url)
+    orders = filled(server, 500, shared=True)
+    other = filled(server, 500, "other", shared=True)
+    (server.folder / "backup.filter").write_bytes(server.get(f"{orders.path}/export").ok().body)
+    dump = redis.folder / "dump.rdb"
+    redis("SAVE")
+    older = dump.read_bytes()
+    orders.post("add", numbered("key", 500, 100)).ok()
+    redis("SAVE")
+    newer = dump.read_bytes()
+    timeline.expect(server, 20)
+
+    def restore(backup):
+        redis.kill()
+        dump.write_bytes(backup)
+        redis.start()
+
+    def lose(writes, names):
+        server.stop()
+        writes()
+        server.start()
+        wait_until(lambda: server.metrics().get("store_rollbacks_total", outcome="lost") == names,
+                   "the loss to be counted")
+
+    lose(lambda: restore(older), names=1)
+    restore(newer)
+    wait_until(lambda: orders.post("check", b"key0").status == 200, "service to resume")
+    assert remembers(orders, 600)
+
+    lose(lambda: restore(older), names=1)
+    timeline.expect(server, 1, "StoreWentBack")
+    assert "lost writes to orders" in runbook.run(0, server)
+    runbook.run(1, server)
+    assert remembers(orders, 500)
+    timeline.expect(server, 17)
+
+    lose(lambda: redis("FLUSHALL"), names=2)
+    timeline.expect(server, 1, "StoreWentBack")
+    runbook.run(2, server)
+    runbook.run(3, server, other.path)
+    assert remembers(orders, 500)
+    assert other.add("key0") == [False]
+    timeline.expect(server, 17)
+
+
+def test_the_runbook_cures_a_saturated_shared_filter_through_one_sidecar(start, redis):
+    server, neighbour = (start("--store", redis.url) for _ in range(2))
+    settings = {"capacity": 100, "fp_rate": 0.01, "when_full": "saturate", "shared": True}
+    filled(server, 2000, **settings)
+    orders = neighbour.filter("orders", **settings)
+    assert orders.status()["estimated_fp_rate"] > 0.99
+    Runbook("BloomgaugeEstimatedFpOverTarget").run(2, server)
+    orders.post("add", numbered("key", 0, 10_000)).ok()
+    assert orders.status()["estimated_fp_rate"] < 0.01
+
+
 @drill("MemoryLow")
 def memory(start, runbook, timeline):
     server = start(env={"BLOOMGAUGE_MAX_MEMORY": "8MiB"})
