@@ -1,9 +1,10 @@
 """What the tests of shared filters and caches have in common."""
 
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from harness import numbered, wait_until
+from redis_servers import Proxy
 
 # At this rate a test can take every answer for exact.
 FILTER = {"capacity": 1000, "fp_rate": 1e-9, "shared": True}
@@ -72,3 +73,16 @@ def frozen(*servers):
     finally:
         for server in servers:
             server.process.send_signal(signal.SIGCONT)
+
+
+class MeddlingProxy(Proxy):
+    """Passes what the server sends through `meddle`, which a test may set."""
+
+    def meddle(self, reply):
+        return reply
+
+    def _copy(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 18):
+                sink.sendall(data if source in self.sockets else self.meddle(data))
+        self._shut_down(source, sink)

@@ -3,12 +3,14 @@
 import itertools
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import wait_until
-from sidecars import CACHE, IMPATIENT, caches, frozen, probe, sidecars, values, wait_for_service
+from sidecars import (CACHE, IMPATIENT, MeddlingProxy, caches, frozen, probe, sidecars, values,
+                      wait_for_service)
 
 
 @pytest.fixture
@@ -97,7 +99,18 @@ def test_values_and_stats_survive_a_restart_and_a_ttl_holds_for_all(servers):
     assert b.commands("GET a") == ["HIT 1"]
     assert b.status()["hits"] == 2
     wait_until(lambda: values(a, "brief") == [None], "the expiry", 10)
+    time.sleep(0.05)  # Each sidecar knows the store's clock only to within a round trip.
     assert values(b, "brief") == [None]
+
+
+def test_a_slow_reply_does_not_keep_a_value_past_its_ttl(start, redis):
+    with MeddlingProxy(redis) as proxy:
+        [cache] = caches(sidecars(start, proxy, count=1))
+        assert values(cache, "brief") == [None]
+        proxy.meddle = lambda reply: time.sleep(0.4) or reply
+        cache.server.put(f"{cache.path}/keys/brief?ttl=300ms", "v").ok()
+        del proxy.meddle
+        assert values(cache, "brief") == [None]
 
 
 def test_a_reset_amid_puts_keeps_exactly_those_that_follow_it(servers):

@@ -157,6 +157,7 @@ void Rounds::send() {
     on_worker("rounds",
               [this, outcome = std::move(outcome)]() mutable { conclude(outcome, true); });
   };
+  sent_at_ = copy_.catalog().environment().clock.now();
   log.client().send(std::move(commands), done, server_);
 }
 
@@ -190,10 +191,7 @@ Rounds::Pace Rounds::take(Client::Outcome& outcome) {
       outbox_.abandon(std::current_exception(), answered_);
     }
   }
-  if (first.kind == Reply::Kind::Text) {
-    const Millis now = copy_.catalog().environment().clock.now();
-    copy_.holder->set_clock_offset(EntryId::parse(first.text).time - now);
-  }
+  if (first.kind == Reply::Kind::Text) note_store_time(EntryId::parse(first.text).time);
   client.checked(outcome.replies.back());
   const std::optional<Page> page = pager_.take(std::move(outcome.replies.back()), copy_.position);
   if (!page) {
@@ -202,6 +200,14 @@ Rounds::Pace Rounds::take(Client::Outcome& outcome) {
   }
   server_ = outcome.server;
   return follow(*page);
+}
+
+/// The store read its clock at some moment during the round. The offset moves only as far as that
+/// proves it wrong, so that a slow reply does not keep expired values alive.
+void Rounds::note_store_time(Millis time) {
+  const Millis now = std::max(sent_at_, copy_.catalog().environment().clock.now());
+  clock_offset_ = std::clamp(clock_offset_, time - now, time - sent_at_);
+  copy_.holder->set_clock_offset(clock_offset_);
 }
 
 Rounds::Pace Rounds::follow(const Page& page) {

@@ -75,6 +75,7 @@ class Rounds {
   void send();
   void conclude(Client::Outcome& outcome, bool may_wait);
   Pace take(Client::Outcome& outcome);
+  void note_store_time(Millis time);
   Pace follow(const Page& page);
   Pace recover();
   Pace fail(const std::exception_ptr& failure, Pace pace) EXCLUDES(mutex_);
@@ -98,6 +99,9 @@ class Rounds {
   std::vector<Waiter> answered_;
   /// The server on which the copy's place in the log was last found.
   std::optional<uint64_t> server_;
+  Millis sent_at_ = 0;
+  /// How far the store's clock is ahead of this process's.
+  Millis clock_offset_ = 0;
   bool has_place_ = false;
   bool has_ended_ = false;
   bool round_has_writes_ = false;
