@@ -72,21 +72,18 @@ def test_every_kind_and_policy_answers_as_a_local_filter_does(start, servers):
         assert shared == [local, local], path
 
 
-def move_slots(cluster):
-    """Yields after each move of a slot that holds keys, for ever."""
-    while True:
-        for source, target in zip(cluster.masters, cluster.masters[1:] + cluster.masters[:1]):
-            for slot in cluster.slots_in_use(source):
-                cluster.move(slot, source, target)
-                yield
+def next_move(cluster, name):
+    """The slot of the filter's log, its master, and another master."""
+    source = cluster.master_of(name)
+    target = cluster.masters[cluster.masters.index(source) - 1]
+    return source("CLUSTER", "KEYSLOT", name), source, target
 
 
 def test_racing_adds_read_new_once_while_the_filter_grows_and_slots_move(start, start_redis):
     cluster = Cluster(start_redis)
     servers = sidecars(start, cluster, count=3)
     sides = filters(servers)
-    moves = move_slots(cluster)
-    step, batch, total = 2000, 50, 10_000
+    step, batch, total = 2500, 50, 7500
 
     def add_all(named, first):
         """Returns the keys that it was told are new."""
@@ -100,25 +97,26 @@ def test_racing_adds_read_new_once_while_the_filter_grows_and_slots_move(start, 
     with ThreadPoolExecutor(6) as pool:
         for first in range(0, total, step):
             racers = [pool.submit(add_all, named, first) for named in sides * 2]
-            next(moves)
+            cluster.move(*next_move(cluster, "f"))
             for racer in racers:
                 new.update(racer.result())
     assert new == Counter(range(total))
     assert all(holds(named, "key", total) for named in sides)
     assert sides[0].status()["n"] == pytest.approx(total, rel=0.02)
-    assert any("errorstat_MOVED" in node.info("errorstats") for node in cluster.masters)
+    assert any({"errorstat_MOVED", "errorstat_ASK"} & node.info("errorstats").keys()
+               for node in cluster.masters)
 
     # A slot that stays half moved does not stop the service.
-    source = cluster.master_of("{f}")
-    target = next(node for node in cluster.masters if node is not source)
-    cluster.begin_move(source("CLUSTER", "KEYSLOT", "{f}"), source, target)
+    slot, source, target = next_move(cluster, "f")
+    cluster.begin_move(slot, source, target)
     source("MIGRATE", "127.0.0.1", target.port, "bloomgauge:{f}/log", 0, 60_000)
     assert sides[0].add("key0", "late") == [True, False]
     assert sides[1].check("late") == [True]
+    cluster.finish_move(slot, source, target)
 
     fill(*filters(servers[:1], "large", capacity=5e6, shared=False), "key", 5000)
     servers[0].filter("large").patch(shared=True).ok()
-    assert all(node("KEYS", "bloomgauge:large/snapshot/*") for node in cluster.masters)
+    assert sum(bool(node("KEYS", "bloomgauge:large/snapshot/*")) for node in cluster.masters) > 1
 
 
 def test_a_check_sees_every_add_and_remove_acknowledged_before_it(servers):

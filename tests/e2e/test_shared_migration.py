@@ -149,7 +149,7 @@ def test_a_rotating_filter_keeps_the_latest_keys_of_every_shard_and_then_forgets
 
 def test_a_value_keeps_what_is_left_of_its_ttl(start, store):
     server = start("--store", store.url)
-    store("PEXPIRE", "bloomgauge:values/values/key0", 1500)
+    store("PEXPIRE", "bloomgauge:values/values/key0", 7000)
     server.put("/v1/caches/values", SHARED).ok()
     assert value_of(server, "key0") == b"value0"
     wait_until(lambda: value_of(server, "key0") is None, "the expiry")

@@ -1,6 +1,7 @@
 """What sharing asks of the store, and what happens when the store or a sidecar falls short."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,8 +12,8 @@ import pytest
 
 from harness import free_port, numbered, run_cli, wait_until
 from redis_servers import Kvrocks
-from sidecars import (CACHE, DURABLE, FILTER, IMPATIENT, answers, caches, fill, filters, frozen,
-                      holds, probe, rollbacks, sidecars, values, wait_for_refusal,
+from sidecars import (CACHE, DURABLE, FILTER, IMPATIENT, MeddlingProxy, answers, caches, fill,
+                      filters, frozen, holds, probe, rollbacks, sidecars, values, wait_for_refusal,
                       wait_for_service)
 from test_redis_client import tls_flags
 from test_shared_migration import assert_whole, join_all, load_sample
@@ -172,6 +173,7 @@ def test_a_store_that_is_down_gives_503_until_it_is_back(start, redis, tmp_path)
     for each in all_named:
         wait_for_refusal(each, redis.source)
         assert each.metric("filter_unavailable") == 1
+    assert json.loads(run_cli("inspect", server.data / "f.filter").stdout)["sound"]
     redis.start()
     wait_for_service(*all_named)
     assert named.check("a", "b") == [True, False]
@@ -271,8 +273,11 @@ def test_tls_carries_large_values_and_is_verified(start, start_redis, tmp_path):
 
 def test_a_store_that_refuses_cluster_and_info_is_a_single_server(start, start_redis):
     redis = start_redis("--rename-command", "CLUSTER", "", "--rename-command", "INFO", "")
-    a, b = filters(sidecars(start, redis))
-    assert a.add("key") == [False] and b.check("key") == [True]
+    with MeddlingProxy(redis) as proxy:  # It refuses in the words of Redis Cloud.
+        proxy.meddle = lambda reply: re.sub(
+            rb"-ERR unknown command[^\r]*", b"-ERR command is not allowed", reply)
+        a, b = filters(sidecars(start, proxy))
+        assert a.add("key") == [False] and b.check("key") == [True]
 
 
 def test_a_kvrocks_namespace_can_be_the_store(start, start_redis, tmp_path):
