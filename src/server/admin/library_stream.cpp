@@ -46,21 +46,24 @@ LibraryStream::LibraryStream(Call& call)
   framing_ = text_;
 }
 
-/// Frames the next part of an upload as a chunk, whichever way the client framed it.
+/// Frames the next part of an upload as a chunk, whichever way the client framed it. The chunk's
+/// ending is ready at once, because newer versions read it before they hand the data on.
 void LibraryStream::fetch_chunk() {
   data_ = call_.request.stream.read_body();
   has_chunks_left_ = !data_.empty();
-  framing_ = text_ =
-      fmt::format("{}{:x}\r\n{}", std::exchange(is_first_chunk_, false) ? "" : "\r\n", data_.size(),
-                  has_chunks_left_ ? "" : "\r\n");
+  framing_ = text_ = fmt::format("{:x}\r\n", data_.size());
+  ending_ = "\r\n";
 }
 
 ssize_t LibraryStream::read(char* to, size_t size) {
-  if (framing_.empty() && data_.empty() && has_chunks_left_) fetch_chunk();
-  std::string_view& source = framing_.empty() ? data_ : framing_;
-  const size_t count = source.copy(to, size);
-  source.remove_prefix(count);
-  return static_cast<ssize_t>(count);
+  if (framing_.empty() && data_.empty() && ending_.empty() && has_chunks_left_) fetch_chunk();
+  for (std::string_view* part : {&framing_, &data_, &ending_}) {
+    if (part->empty()) continue;
+    const size_t count = part->copy(to, size);
+    part->remove_prefix(count);
+    return static_cast<ssize_t>(count);
+  }
+  return 0;
 }
 
 ssize_t LibraryStream::write(const char* from, size_t size) {

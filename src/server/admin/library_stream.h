@@ -41,12 +41,12 @@ class LibraryStream final : public httplib::Stream {
 
   Call& call_;
   const bool is_chunked_;
-  // What is still to be read: `framing_`, which lies in `text_`, and then `data_`.
+  // What is still to be read: `framing_`, which lies in `text_`, then `data_`, then `ending_`.
   std::string text_;
   std::string_view framing_;
   std::string_view data_;
+  std::string_view ending_;
   bool has_chunks_left_;
-  bool is_first_chunk_ = true;
 };
 
 }  // namespace bloomgauge
