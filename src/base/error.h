@@ -57,4 +57,10 @@ class OutOfMemory : public Error {
   uint64_t shortfall_;
 };
 
+/// A failure of this machine's disk, which another sidecar with the same data would not have.
+class DiskFailure : public Error {
+ public:
+  explicit DiskFailure(const Error& error) : Error(error) {}
+};
+
 }  // namespace bloomgauge

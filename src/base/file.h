@@ -55,6 +55,7 @@ class File {
   /// Frees the system's cached copy of what is on disk, and starts the disk on the rest.
   void evict(uint64_t offset = 0, uint64_t size = 0) const;
   uint64_t size() const;
+  const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_.get(); }
 
  private:

@@ -43,6 +43,11 @@ LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
   (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.get());
 }
 
+LazyHashes::LazyHashes(Hashes hashes, uint64_t seed)
+    : size_(hashes.size()), is_sealed_(true), seed_(seed), hashes_(new Hash[hashes.size()]) {
+  std::ranges::copy(hashes, hashes_.get());
+}
+
 LazyHashes::LazyHashes(Reader& in) : is_sealed_(true), seed_(in.get<uint64_t>()) {
   halves_ = in.get<bool>() ? Halves::Both : Halves::Low;
   const size_t width = halves_ == Halves::Both ? 16 : 8;

@@ -440,7 +440,7 @@ void Cache::describe(Status& status, Millis /*now*/) const {
 
 /// Loading puts every entry's key in the guard, so the guard's own cells are stored only if they
 /// hold stale keys too.
-Structure::Pieces Cache::save(Writer& out) const {
+Structure::Pieces Cache::save(Writer& out, std::vector<exact::Attachment>* /*attachments*/) const {
   write_guard(out, *guard_);
   const bool has_stale_bits = guard_->has_departures();
   out.put(Op::Observations, has_stale_bits);

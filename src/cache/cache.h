@@ -60,7 +60,7 @@ class Cache final : public Structure {
   void create(const Effects& effects) override;
   void replay(Op op, Reader& in, const Effects& effects) override;
   void finish_loading(const Effects& effects) override;
-  Pieces save(Writer& out) const override;
+  Pieces save(Writer& out, std::vector<exact::Attachment>* attachments) const override;
   bool move_towards(const Settings& next, const Effects& effects) override;
   bool upkeep(const Effects& effects) override;
   Millis next_garbage() const override { return store_.earliest_expiry(); }

@@ -40,6 +40,16 @@ void BatchOperation::propose_as(CommandCode command, const Structure& structure,
 void BatchOperation::select(Keys part) {
   part_ = part;
   hashes_.reset();
+  has_waited_ = false;
+}
+
+bool BatchOperation::waits_for_disk(const Filter& filter) {
+  if (filter.settings().kind != Kind::Exact || std::exchange(has_waited_, true)) return false;
+  std::function<void()> wait =
+      filter.obstacle(hashes(filter.hashing()).all(), role() == Role::Insert);
+  if (!wait) return false;
+  retry_after(std::move(wait));
+  return true;
 }
 
 void BatchOperation::report_lookups(const Counters& counters, const Findings& findings) const {
@@ -60,6 +70,7 @@ void BatchOperation::report_lookups(const Counters& counters, const Findings& fi
                             cut(std::span(findings.judgement.verdicts))});
   };
 
+  counters.events.add(Event::MissBloomFp, findings.wasted_reads);
   if (findings.stretches.empty()) {
     counters.measure(findings.judgement.evidence, findings.fp_rate, findings.fp_rate);
     return report_stretch(0, findings.seen.size(), findings.fp_rate);
@@ -83,6 +94,7 @@ void Check::select_next_part() {
 
 bool Check::step(Structure& structure, const Effects& /*effects*/) {
   const Filter& filter = as_filter(structure);
+  if (waits_for_disk(filter)) return false;
   findings_ = filter.check(hashes(filter.hashing()).all());
   return answers_.size() + findings_.seen.size() == batch_.keys.size();
 }
@@ -99,6 +111,7 @@ void Check::report(const Counters& counters) {
 
 bool Add::step(Structure& structure, const Effects& effects) {
   Filter& filter = as_filter(structure);
+  if (waits_for_disk(filter)) return false;
   findings_ = filter.add(hashes(filter.hashing()), batch_.idempotency_key, effects);
   return true;
 }
@@ -110,6 +123,7 @@ void Add::report(const Counters& counters) {
 
 bool Remove::step(Structure& structure, const Effects& effects) {
   Filter& filter = as_filter(structure);
+  if (waits_for_disk(filter)) return false;
   answers_ = filter.remove(hashes(filter.hashing()).all(), batch_.idempotency_key, effects);
   return true;
 }

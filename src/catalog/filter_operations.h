@@ -36,6 +36,8 @@ class BatchOperation : public Operation {
   void propose_as(CommandCode command, const Structure& structure, Writer& out);
   /// The hashes of `part_`. They are worked out again only if the filter has come to need others.
   LazyHashes& hashes(Hashing hashing);
+  /// Whether the step must end at once, to be taken again when the disk is ready for `part_`.
+  bool waits_for_disk(const Filter& filter);
   /// Moves on to other keys of the batch.
   void select(Keys part);
   /// Counts what a step found, and hands its "seen" answers to the skip log.
@@ -47,6 +49,7 @@ class BatchOperation : public Operation {
  private:
   Keys part_;
   std::optional<LazyHashes> hashes_;
+  bool has_waited_ = false;
 };
 
 /// A long check goes in parts, which stay in the processor's cache and let writes in between.

@@ -24,12 +24,15 @@ constexpr Millis kRefusalShownFor = 5 * kMinute;
 constexpr std::chrono::milliseconds kLongestUpkeep{500};
 
 std::unique_ptr<Structure> make_structure(const std::string& name, const Settings& settings,
-                                          Budget& budget, MemoryAccount::BuildingTerms terms) {
-  MemoryAccount memory(budget, fmt::format("{} {}", name_of(settings.type), name),
+                                          const Environment& environment,
+                                          MemoryAccount::BuildingTerms terms) {
+  MemoryAccount memory(environment.memory, fmt::format("{} {}", name_of(settings.type), name),
                        std::move(terms));
   if (settings.type == Type::Cache)
     return std::make_unique<Cache>(name, settings, std::move(memory));
-  return std::make_unique<Filter>(name, settings, std::move(memory));
+  return std::make_unique<Filter>(
+      name, settings, std::move(memory),
+      environment.spill != nullptr ? *environment.spill : exact::Spill::unbounded());
 }
 
 /// Runs work whose failure needs no report here: the journal logs its own, and the work stays due.
@@ -51,7 +54,7 @@ Error no_such(std::string_view name, Type type) {
 Holder::Holder(std::string name, const Settings& settings, const Environment& environment,
                MemoryAccount::BuildingTerms terms)
     : Holder(std::move(name), settings.type, "", environment) {
-  structure_ = make_structure(name_, settings, environment.memory, std::move(terms));
+  structure_ = make_structure(name_, settings, environment, std::move(terms));
 }
 
 Holder::Holder(std::string name, Type type, std::string why_unavailable,
@@ -156,10 +159,15 @@ Progress Holder::advance(Operation& operation, Patience patience,
 Progress Holder::take_steps(Operation& operation, Patience patience, Origin origin) {
   const bool reads = operation.role() == Role::Read;
   while (!operation.is_applied_) {
+    if (operation.wait_) {
+      if (patience == Patience::Brief) return Progress::Busy;
+      std::exchange(operation.wait_, {})();
+    }
     operation.prepare({seed_, halves_read_});
     const Progress progress =
         reads ? read_step(operation, patience) : write_step(operation, patience, origin);
     if (progress != Progress::Done) return progress;
+    if (operation.wait_) continue;
     if (origin != Origin::OthersLogEntry)
       operation.report({name_, environment_.clock.now(), tallies_, events_, environment_.skips});
     if (operation.is_applied_) break;
@@ -266,6 +274,11 @@ Status Holder::status(Patience patience) const {
     status = last_status_;
   }
   status.events = events_.read();
+  if (status.guarded) {
+    const auto count = [&](Event event) { return static_cast<uint64_t>(status.events[event]); };
+    const uint64_t misses = std::min(count(Event::MissBloomFp), count(Event::Unseen));
+    status.guarded->stats = {count(Event::Seen), count(Event::Unseen) - misses, misses};
+  }
   if (refused_at_ != 0 && now - refused_at_ < kRefusalShownFor) status.refusal = refusal_;
   status.config_error = config_error_;
   const std::shared_ptr<Sequencer> log = sequencer_;

@@ -11,6 +11,9 @@
 
 namespace bloomgauge {
 
+namespace exact {
+class Spill;
+}
 class Holder;
 class Snapshot;
 class Workers;
@@ -20,6 +23,8 @@ struct Environment {
   const Clock& clock;
   Budget& memory;
   SkipSink* skips = nullptr;
+  /// Without one, exact filters keep their runs in memory.
+  exact::Spill* spill = nullptr;
   /// Lists those that could give way when memory is short. The Catalog sets it.
   std::function<std::vector<std::shared_ptr<Holder>>()> neighbours;
   /// Where caches give way, each in its own lane. The Catalog sets it too.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -56,11 +57,17 @@ class Operation {
   /// Runs after each step with no lock held.
   virtual void report(const Counters& /*counters*/) {}
 
+ protected:
+  /// For a step that has done nothing because it would wait for the disk. The holder calls `wait`
+  /// on a worker with no lock held, and then takes the step again.
+  void retry_after(std::function<void()> wait) { wait_ = std::move(wait); }
+
  private:
   friend class Holder;
 
   const Role role_;
   bool is_applied_ = false;
+  std::function<void()> wait_;
   /// For a shared filter or cache: whether the log has let a read go ahead, and what it refused.
   bool has_caught_up_ = false;
   std::exception_ptr failure_;

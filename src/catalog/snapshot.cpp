@@ -13,7 +13,7 @@ Snapshot::Snapshot(Holder& holder, const Sink& sink, const Sink& piece_sink)
   const Structure& structure = holder_.structure();
   piece_.put(Op::Define);
   structure.settings().write(piece_);
-  pieces_ = structure.save(piece_);
+  pieces_ = structure.save(piece_, piece_sink ? &attachments_ : nullptr);
   piece_.put(Op::Tallies);
   holder_.tallies_.write(piece_);
   piece_sink_(piece_.bytes());

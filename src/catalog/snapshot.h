@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "catalog/holder.h"
+#include "exact/attachment.h"
 
 namespace bloomgauge {
 
@@ -28,6 +29,9 @@ class Snapshot {
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot() { detach(); }
 
+  /// With a `piece_sink` it is for a data file, and lists these runs in place of their keys.
+  const exact::Attachments& attachments() const { return attachments_; }
+
   /// Writes one more piece. Returns false once the stream is complete; changes still follow it.
   bool step();
   /// Runs `last` with writes paused and every change in the sink, and ends the stream.
@@ -48,6 +52,7 @@ class Snapshot {
   Sink sink_;
   Sink piece_sink_;
   Structure::Pieces pieces_;
+  exact::Attachments attachments_;
   Writer piece_;
   std::exception_ptr failure_;  // Guarded by the holder's lock.
 };

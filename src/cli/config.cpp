@@ -38,7 +38,9 @@ Json patch_changes(Catalog& catalog, Holder& holder, const Config::Entry& entry,
   const Json all = to_json(entry.settings);
   for (const auto& field : all.items()) {
     const bool was_applied = applied.contains(field.key());
-    if (!was_applied && std::count(entry.fields.begin(), entry.fields.end(), field.key()) == 0)
+    // A seed cannot change, so only one that the file spells out is held against the filter.
+    if ((!was_applied || field.key() == "seed") &&
+        std::count(entry.fields.begin(), entry.fields.end(), field.key()) == 0)
       continue;
     wanted[field.key()] = field.value();
     if (!was_applied || applied[field.key()] != field.value()) changes[field.key()] = field.value();

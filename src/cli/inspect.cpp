@@ -12,6 +12,7 @@
 #include "server/json.h"
 #include "storage/clock_file.h"
 #include "storage/data_directory.h"
+#include "storage/exporter.h"
 #include "storage/format.h"
 #include "storage/loader.h"
 
@@ -28,13 +29,19 @@ uint32_t version_of(const fs::path& path) {
 
 bool inspect_file(const fs::path& path, const Clock& clock) {
   Budget memory(machine::memory());
-  const Catalog catalog({clock, memory}, nullptr);
+  exact::Spill spill(memory, {.listed_directory = fs::absolute(path).parent_path() / "runs"});
+  const Catalog catalog({clock, memory, nullptr, &spill}, nullptr);
   Json report{{"file", path.string()}, {"sound", true}};
   try {
     Loader loader(
         Loader::Source::DataFile,
         [&](const Settings& settings) { return catalog.make(path.stem(), settings); }, memory);
     const auto holder = load_file(path, loader);
+    if (holder &&
+        holder->settings().is_exact_filter()) {  // An export checks every block of its runs.
+      for (Exporter exporter(holder, memory); !exporter.read().is_last;) {
+      }
+    }
     report["format_version"] = version_of(path);
     const std::optional<Bookmark>& bookmark = loader.bookmark();
     report["type"] = name_of(bookmark ? bookmark->settings.type : holder->type());

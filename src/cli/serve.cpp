@@ -136,7 +136,7 @@ void serve(const ServeOptions& options) {
   if (!options.in_memory) {
     storage.emplace(
         DataDirectory::Options{options.data_dir, options.fsync == "always", descriptors.data_files},
-        clock);
+        clock, memory);
   }
   SkipLog skips(storage ? storage->path() + "/skips" : "", skip_log_size, &clock);
   std::optional<ClockFile> clock_file;
@@ -145,8 +145,9 @@ void serve(const ServeOptions& options) {
     clock_file.emplace(storage->path(), clock);
   }
   redis::Sources sources(options.redis, request_memory);
-  Catalog catalog({clock, memory, &skips}, storage ? &*storage : nullptr,
-                  sources.sequencer_factory());
+  exact::Spill spill_in_memory(memory, {});
+  Catalog catalog({clock, memory, &skips, storage ? &storage->spill() : &spill_in_memory},
+                  storage ? &*storage : nullptr, sources.sequencer_factory());
   Backend backend{.catalog = catalog,
                   .skips = skips,
                   .storage = storage ? &*storage : nullptr,

@@ -57,6 +57,27 @@ Table* Chain::find_table(uint64_t id) const {
   return nullptr;
 }
 
+exact::SpillingTable* Chain::exact_table(size_t place) const {
+  const bool is_exact = generations_[place].shape.layout == Layout::Exact;
+  return is_exact ? static_cast<exact::SpillingTable*>(tables_[place].get()) : nullptr;
+}
+
+std::shared_ptr<Table> Chain::make_table(const Shape& shape, Pages spare) const {
+  if (shape.layout != Layout::Exact) return Table::make(shape, std::move(spare));
+  return std::make_shared<exact::SpillingTable>(shape, std::string(filter_), *spill_);
+}
+
+std::function<void()> Chain::obstacle(Hashes keys, bool adds) const {
+  std::vector<std::function<void()>> waits;
+  for (size_t place = 0; place < tables_.size() && exact_table(place) != nullptr; ++place) {
+    if (auto wait = exact_table(place)->obstacle(keys, adds)) waits.push_back(std::move(wait));
+  }
+  if (waits.empty()) return {};
+  return [waits = std::move(waits)] {
+    for (const auto& wait : waits) wait();
+  };
+}
+
 uint64_t Chain::bytes() const {
   uint64_t total = 0;
   for (const auto& table : tables_) total += table->bytes();
@@ -81,13 +102,13 @@ uint64_t Chain::growth_for(const Generations& next) const {
 
 Chain Chain::relisted(Generations next, Pages spare) const {
   expect_stored(!is_sharded(next.back()), "no table that takes keys");
-  Chain chain;
+  Chain chain(filter_, *spill_);
   size_t place = 0;
   for (const Generation& generation : next) {
     while (place < generations_.size() && generations_[place].id < generation.id) ++place;
     const bool known = place < generations_.size() && generations_[place].id == generation.id;
     chain.tables_.push_back(known ? tables_[place]
-                                  : Table::make(generation.shape, std::exchange(spare, {})));
+                                  : make_table(generation.shape, std::exchange(spare, {})));
     expect_stored(chain.tables_.back()->shape() == generation.shape, "a table that changes shape");
   }
   chain.generations_ = std::move(next);
@@ -169,11 +190,13 @@ std::vector<uint8_t> Chain::check(Hashes keys) const {
 /// Adds the next few keys. Returns false if it stopped at one that does not fit.
 bool Chain::add_some(Hashes keys, const Limit& limit, Progress& progress) {
   // The work on keys past the stop is thrown away, so a nearly full table gets short steps.
-  constexpr size_t kStep = 1024;
+  constexpr size_t kStep = exact::Run::kStep;
   constexpr size_t kShortestStep = 16;
   constexpr uint8_t kFirstMark = 2;  // The newest table marks with 1.
   const size_t at = progress.done;
-  const uint64_t room = std::min(limit.new_keys, generations_.back().capacity / 8);
+  const uint64_t room = exact_table(0) != nullptr
+                            ? limit.new_keys
+                            : std::min(limit.new_keys, generations_.back().capacity / 8);
   keys = keys.subspan(
       at, std::min<uint64_t>(keys.size() - at, std::clamp<uint64_t>(room, kShortestStep, kStep)));
   const Marks marks = std::span(progress.seen).subspan(at, keys.size());
@@ -207,10 +230,10 @@ bool Chain::add_some(Hashes keys, const Limit& limit, Progress& progress) {
   }
   if (counts_repeats && epoch_start != newest) refresh();
   std::fill(marks.begin() + static_cast<ptrdiff_t>(inserted.keys), marks.end(), 0);
+  progress.done += inserted.keys;  // First, because a read of the disk may throw.
   for (size_t place = epoch_start; place-- > 0;) {
     tables_[place]->find(keys.first(inserted.keys), marks, 1);
   }
-  progress.done += inserted.keys;
   return inserted.keys == keys.size();
 }
 
@@ -264,20 +287,20 @@ Chain::Addition Chain::add(Hashes keys, const Policy& policy, const MakeRoom& ma
 Homes Chain::remove(Hashes keys, const std::function<void(const Homes&)>& commit) {
   constexpr size_t kStep = 256;
   Homes homes(keys.size(), kNoHome);
-  for (size_t start = 0; start < keys.size(); start += kStep) {
-    // The check brings the cells into the cache. Its answers may be outdated by earlier removes.
-    const std::vector<uint8_t> seen =
-        check(keys.subspan(start, std::min(kStep, keys.size() - start)));
-    for (size_t i = start; i < start + seen.size(); ++i) {
-      for (size_t place = 0; seen[i - start] != 0 && place < tables_.size(); ++place) {
-        if (!tables_[place]->may_contain(keys[i])) continue;
-        tables_[place]->remove(keys[i]);
-        homes[i] = static_cast<uint8_t>(place);
-        break;
+  try {
+    for (size_t start = 0; start < keys.size(); start += kStep) {
+      // The check brings the cells into the cache. Its answers may be outdated by earlier removes.
+      const std::vector<uint8_t> seen =
+          check(keys.subspan(start, std::min(kStep, keys.size() - start)));
+      for (size_t i = start; i < start + seen.size(); ++i) {
+        for (size_t place = 0; seen[i - start] != 0 && place < tables_.size(); ++place) {
+          if (!tables_[place]->may_contain(keys[i])) continue;
+          tables_[place]->remove(keys[i]);
+          homes[i] = static_cast<uint8_t>(place);
+          break;
+        }
       }
     }
-  }
-  try {
     commit(homes);
   } catch (...) {
     for (size_t i = 0; i < keys.size(); ++i) {
@@ -305,13 +328,22 @@ void Chain::replay_remove(Hashes keys, const Homes& homes) {
   }
 }
 
-void Chain::drop_older_copies(Hashes keys, const Homes& homes) {
-  if (generations_.back().shape.kind() != Kind::Exact) return;
+void Chain::drop_older_copies(Hashes keys, const Homes& homes, std::span<const uint8_t> seen) {
+  constexpr uint8_t kHeld = 1;
+  constexpr uint8_t kNowhere = 2;
+  if (exact_table(0) == nullptr) return;
+  std::vector<uint8_t> marks;
   for (size_t place = 0; generations_[place].epoch != generations_.back().epoch; ++place) {
-    std::vector<uint8_t> held(keys.size());
-    tables_[place]->find(keys, held, 1);
+    if (marks.empty()) {
+      marks.resize(keys.size());
+      std::ranges::transform(seen, marks.begin(),
+                             [](uint8_t was) { return was != 0 ? 0 : kNowhere; });
+    }
+    tables_[place]->find(keys, marks, kHeld);
     for (size_t i = 0; i < keys.size(); ++i) {
-      if (held[i] != 0 && homes[i] != kNoHome && homes[i] > place) tables_[place]->remove(keys[i]);
+      if (marks[i] != kHeld) continue;
+      if (homes[i] != kNoHome && homes[i] > place) tables_[place]->remove(keys[i]);
+      marks[i] = 0;  // A batch that filled an epoch may have left a copy in the next as well.
     }
     refresh(place);
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "exact/spilling_table.h"
 #include "filter/policy.h"
 
 namespace bloomgauge {
@@ -34,8 +35,14 @@ class Chain {
     bool relisted = false;  ///< Whether the list changed.
   };
 
+  Chain() = default;
+  /// Exact tables go to `spill` under the filter's name. Both must outlive the chain.
+  Chain(std::string_view filter, exact::Spill& spill) : filter_(filter), spill_(&spill) {}
+
   const Generations& generations() const { return generations_; }
   Table& table(size_t place) const { return *tables_[place]; }
+  /// Null unless it is of kind exact.
+  exact::SpillingTable* exact_table(size_t place) const;
   /// The table of the generation with this id, or null.
   Table* find_table(uint64_t id) const;
   uint64_t bytes() const;
@@ -63,7 +70,10 @@ class Chain {
   void replay_add(Hashes keys, const Homes& homes, uint64_t newest_keys);
   void replay_remove(Hashes keys, const Homes& homes);
   /// Leaves each key of an exact filter in its home alone, so that its tables count it once.
-  void drop_older_copies(Hashes keys, const Homes& homes);
+  /// `seen` saves looking for the keys that were new. It may be empty.
+  void drop_older_copies(Hashes keys, const Homes& homes, std::span<const uint8_t> seen = {});
+  /// As SpillingTable::obstacle, for all of its tables.
+  std::function<void()> obstacle(Hashes keys, bool adds) const;
 
   /// Brings each generation's rate and count up to date with its table.
   void refresh();
@@ -71,10 +81,13 @@ class Chain {
  private:
   struct Progress;
 
+  std::shared_ptr<Table> make_table(const Shape& shape, Pages spare) const;
   void refresh(size_t place);
   void take_in(const Generation& incoming, const std::shared_ptr<Table>& table, double target);
   bool add_some(Hashes keys, const Limit& limit, Progress& progress);
 
+  std::string_view filter_;
+  exact::Spill* spill_ = &exact::Spill::unbounded();
   Generations generations_;
   std::vector<std::shared_ptr<Table>> tables_;
 };

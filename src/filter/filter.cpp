@@ -21,8 +21,8 @@ void require_mergeable(const Settings& upload, const Settings& target) {
   const auto require = [](bool holds, std::string_view why_not) {
     if (!holds) throw Error(Fault::Conflict, "{}; add the keys themselves instead", why_not);
   };
-  require(upload.kind == Kind::Bloom && target.kind == Kind::Bloom,
-          "only filters of kind bloom can be merged");
+  require(upload.kind == target.kind && !is_multiset(target.kind),
+          "only two filters of kind bloom, or two of kind exact, can be merged");
   require(target.window == 0,
           "a filter with a window cannot be merged into, because its keys' ages would be lost");
   require(upload.seed == target.seed,
@@ -36,7 +36,16 @@ Findings Filter::check(Hashes hashes) const {
                     .fp_rate = combined_fp_rate(chain_.generations()),
                     .skip_log = settings_.skip_log};
   observer_.judge(hashes, findings.seen, findings.judgement);
+  findings.wasted_reads = take_wasted_reads();
   return findings;
+}
+
+uint64_t Filter::take_wasted_reads() const {
+  uint64_t reads = 0;
+  for (size_t place = 0; settings_.kind == Kind::Exact && place < chain_.generations().size();
+       ++place)
+    reads += chain_.exact_table(place)->take_wasted_reads();
+  return reads;
 }
 
 Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const Effects& effects) {
@@ -48,12 +57,18 @@ Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const
   if (settings_.window != 0) pass_time(true, effects);
 
   Chain::Addition addition = add_to_chain(hashes, ticket, effects);
-  chain_.drop_older_copies(hashes.all(), addition.homes);
+  const uint64_t wasted_reads = take_wasted_reads();
+  chain_.drop_older_copies(hashes.all(), addition.homes, addition.seen);
   Judgement judgement;
   observer_.add(hashes.all(), addition, judgement);
   effects.events.add(Event::Add, hashes.all().size());
-  return {std::move(addition.seen), std::move(judgement), std::move(addition.stretches),
-          combined_fp_rate(chain_.generations()), settings_.skip_log};
+  return {std::move(addition.seen),
+          std::move(judgement),
+          std::move(addition.stretches),
+          combined_fp_rate(chain_.generations()),
+          settings_.skip_log,
+          false,
+          wasted_reads};
 }
 
 /// Adds the keys and records that, making room as the policy says. If it throws, none was added.
@@ -79,7 +94,7 @@ Chain::Addition Filter::add_to_chain(LazyHashes& lazy, const Ticket& ticket,
     return full.relisted(std::move(next), std::move(spare));
   };
   const auto commit = [&](const Chain::Addition& addition) {
-    reserve_up_to(chain_.bytes());  // A cuckoo table grows with repeated keys.
+    reserve_up_to(chain_.bytes());  // Cuckoo and exact tables grow as they fill.
     commit_keys(Op::Add, hashes, addition.homes, addition.relisted, ticket, addition.seen, effects);
   };
   Chain::Addition addition =
@@ -277,13 +292,34 @@ void Filter::adopt_list(const Generations& before, std::string_view reason,
 
 void Filter::merge_with(const Filter& target, const Effects& effects) {
   require_mergeable(settings_, target.settings_);
-  settings_ = target.settings_;
+  const Settings before = std::exchange(settings_, target.settings_);
+  replies_ = target.replies_;
+  if (settings_.kind == Kind::Exact) {
+    chain_ = relisted(chain_, policy(settings_, effects).after_change(chain_.generations(), before),
+                      effects);
+    for (size_t place = 0; place < target.chain_.generations().size(); ++place)
+      add_keys_of(target.chain_.table(place), effects);
+    observer_.merge(target.observer_);
+    memory_.settle(bytes());
+    return;
+  }
   memory_.reserve(target.bytes() + chain_.bytes());
   const Chain merged = chain_.merged_with(target.chain_, settings_.fp_rate);
   observer_.merge(target.observer_);
   chain_ = relisted(merged, policy(settings_, effects).after_merge(merged.generations()), effects);
-  replies_ = target.replies_;
   follow_list();
+}
+
+void Filter::add_keys_of(const Table& table, const Effects& effects) {
+  follow_list();
+  for (uint64_t cursor = 0; cursor != Table::kSaved;) {
+    Writer piece;
+    cursor = table.save(cursor, piece);
+    Reader in(piece.bytes());
+    LazyHashes hashes(exact::SpillingTable::keys_in(in), settings_.seed);
+    if (const auto wait = obstacle(hashes.all(), true)) wait();
+    chain_.drop_older_copies(hashes.all(), add_to_chain(hashes, {}, effects).homes);
+  }
 }
 
 bool Filter::upkeep(const Effects& effects) {
@@ -293,6 +329,10 @@ bool Filter::upkeep(const Effects& effects) {
     memory_.settle(bytes());
     return true;
   }
+  for (size_t place = 0; settings_.kind == Kind::Exact && place < chain_.generations().size();
+       ++place)
+    chain_.exact_table(place)->upkeep();
+  memory_.settle(bytes());
   prepare_next_table(effects);
   return false;
 }
@@ -344,16 +384,40 @@ void Filter::describe(Status& status, Millis now) const {
   status.broken_target = broken_target(list);
   status.distinct_keys = observer_.keys_ever();
   status.retention = retention(settings_, list.front().follows, now);
+  if (settings_.kind == Kind::Exact) describe_exact(status);
 }
 
-Structure::Pieces Filter::save(Writer& out) const {
+/// The bits that an exact filter shows are those of its guards.
+void Filter::describe_exact(Status& status) const {
+  exact::Guards guards;
+  for (size_t place = 0; place < chain_.generations().size(); ++place)
+    chain_.exact_table(place)->describe(guards);
+  status.m = guards.bits;
+  status.k = kBlockWords;
+  status.fill = guards.bits_set / static_cast<double>(std::max<uint64_t>(1, guards.bits));
+  status.guarded = {{}, guards.fp_rate, guards.disk_bytes, guards.damage, guards.failure};
+  status.target_fp_rate.reset();
+  if (!settings_.ages_out() && chain_.generations().size() == 1)
+    status.distinct_keys = std::max(status.n, status.distinct_keys.value_or(0));
+  if (settings_.when_full == WhenFull::Grow)
+    status.capacity = status.n + 1 + spill_.room_for_keys();
+}
+
+Structure::Pieces Filter::save(Writer& out, exact::Attachments* attachments) const {
   write_list(out, chain_.generations());
   out.put(Op::Observations);
   observer_.write(out);
   // A table that is empty now, or is made later, gets all its keys from the records that follow.
   std::vector<uint64_t> ids;
-  for (const Generation& generation : chain_.generations()) {
-    if (chain_.find_table(generation.id)->fill() != 0) ids.push_back(generation.id);
+  for (size_t place = 0; place < chain_.generations().size(); ++place) {
+    const uint64_t id = chain_.generations()[place].id;
+    exact::SpillingTable* const spilling = chain_.exact_table(place);
+    if (attachments != nullptr && spilling != nullptr && spilling->has_runs()) {
+      out.put(Op::Runs, id);
+      spilling->save_runs(out, *attachments);
+    } else if (chain_.table(place).fill() != 0) {
+      ids.push_back(id);
+    }
   }
   return
       [this, ids, cursor = uint64_t{0}, reply = std::optional<uint64_t>(0)](Writer& piece) mutable {
@@ -391,11 +455,19 @@ void Filter::replay(Op op, Reader& in, const Effects& effects) {
     case Op::Cells: {
       Table* table = chain_.find_table(in.get<uint64_t>());
       if (table == nullptr) refuse_stored("cells for a generation that is not there");
+      if (const auto wait = obstacle({}, true)) wait();
       table->load(in);
+      break;
+    }
+    case Op::Runs: {
+      auto* table = dynamic_cast<exact::SpillingTable*>(chain_.find_table(in.get<uint64_t>()));
+      if (table == nullptr) refuse_stored("runs for a generation that is not there");
+      table->load_runs(in);
       break;
     }
     case Op::Add: {
       const StoredKeys keys = read_keys(in, chain_.generations());
+      if (const auto wait = obstacle(keys.hashes, true)) wait();
       chain_.replay_add(keys.hashes, keys.homes, keys.newest_keys);
       chain_.drop_older_copies(keys.hashes, keys.homes);
       observer_.replay_add(keys.hashes, keys.homes);

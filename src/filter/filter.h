@@ -25,6 +25,8 @@ struct Findings {
   SkipLogging skip_log = SkipLogging::Off;
   /// Whether this is the first reply again, for a repeated Idempotency-Key.
   bool is_repeat = false;
+  /// For an exact filter: how many absent keys got past a guard.
+  uint64_t wasted_reads = 0;
 };
 
 struct Rotation {
@@ -36,8 +38,16 @@ struct Rotation {
 /// tables, and its Observer counts the keys and judges the answers.
 class Filter final : public Structure {
  public:
-  using Structure::Structure;
+  Filter(std::string name, const Settings& settings, MemoryAccount memory, exact::Spill& spill)
+      : Structure(std::move(name), settings, std::move(memory)),
+        spill_(spill),
+        chain_(name_, spill) {}
 
+  /// What to wait for, with no lock held, so that a step on these keys will not wait for the disk.
+  /// Empty if there is nothing.
+  std::function<void()> obstacle(Hashes hashes, bool adds) const {
+    return chain_.obstacle(hashes, adds);
+  }
   Findings check(Hashes hashes) const;
   /// Answers as `check` would have just before each key was added. An `idempotency_key` that is
   /// not empty needs both halves of the hashes.
@@ -54,7 +64,7 @@ class Filter final : public Structure {
   void create(const Effects& effects) override;
   void replay(Op op, Reader& in, const Effects& effects) override;
   void finish_loading(const Effects& effects) override;
-  Pieces save(Writer& out) const override;
+  Pieces save(Writer& out, exact::Attachments* attachments) const override;
   bool move_towards(const Settings& next, const Effects& effects) override;
   Millis next_expiry() const override { return next_expiry_; }
   void expire(const Effects& effects) override { pass_time(false, effects); }
@@ -79,10 +89,14 @@ class Filter final : public Structure {
               const Effects& effects);
   void pass_time(bool adding, const Effects& effects);
   void follow_list();
+  void add_keys_of(const Table& table, const Effects& effects);
+  uint64_t take_wasted_reads() const;
+  void describe_exact(Status& status) const;
   void adopt_list(const Generations& before, std::string_view reason, const Effects& effects);
   void prepare_next_table(const Effects& effects);
   uint64_t bytes() const { return chain_.bytes() + observer_.bytes() + replies_.bytes(); }
 
+  exact::Spill& spill_;
   Chain chain_;
   Observer observer_;
   ReplyMemory replies_;

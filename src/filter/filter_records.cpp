@@ -17,6 +17,8 @@ Generations read_list(Reader& in, Kind kind) {
   expect_stored(!list.empty() && list.size() <= kMostGenerations, "an impossible generation count");
   for (size_t i = 0; i < list.size(); ++i) {
     list[i] = Generation::read(in);
+    // Format version 1 gave an exact table a size.
+    if (list[i].shape.layout == Layout::Exact) list[i].shape.cells = 1;
     const bool follows_on =
         i == 0 || (list[i].id > list[i - 1].id && list[i].epoch >= list[i - 1].epoch &&
                    (list[i - 1].retired || !list[i].retired));

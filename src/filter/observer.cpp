@@ -56,6 +56,7 @@ void Observer::judge_one(Hashes keys, size_t index, bool seen, Evidence& evidenc
 }
 
 void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const {
+  if (kind_ == Kind::Exact) return;
   // Sorted by answer first, without a branch: a small filter's shadow covers every key.
   constexpr size_t kStep = 256;
   const Shadow& slice = narrowest();
@@ -94,6 +95,7 @@ void Observer::count_beyond_sharded(Hashes keys, const Homes& homes,
 
 template <class Visit>
 void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
+  if (kind_ == Kind::Exact) return lifetime().add(keys);
   if (ever_ && sharded_.keys == 0) ever_->add(keys);
   const auto epoch_at = [&](size_t i) {
     return homes[i] == kNoHome ? kNoHome : epoch_of_home_[homes[i]];
@@ -141,6 +143,8 @@ void Observer::remove(Hashes keys, const Homes& homes) {
 }
 
 void Observer::merge(const Observer& other) {
+  if (kind_ == Kind::Exact)
+    return lifetime().merge(other.ever_ ? *other.ever_ : other.epochs_.front().since);
   if (other.ever_ && !ever_) ever_.emplace().merge(epochs_.front().since);
   if (ever_) ever_->merge(other.ever_ ? *other.ever_ : other.epochs_.front().since);
   Epoch merged{.since = std::move(epochs_.front().since)};

@@ -22,6 +22,7 @@ struct Judgement {
 
 /// Watches the keys that enter a filter, to tell how many there are and which answers were wrong.
 /// Each epoch has a shadow and a counter, which go when it does. Nothing here changes an answer.
+/// An exact filter has no wrong answers and counts its own keys, so it gets only a lifetime count.
 ///
 /// It never saw the keys of a sharded table. While the list has one, no answer can be judged, and
 /// the keys held are that table's own count plus those that it did not already seem to hold.
@@ -66,6 +67,7 @@ class Observer {
     double fp_rate = 0;
   };
 
+  DistinctCounter& lifetime() { return ever_ ? *ever_ : epochs_.front().since; }
   const Shadow& narrowest() const;
   void judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
                  std::vector<Verdict>& verdicts) const;

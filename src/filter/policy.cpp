@@ -231,7 +231,7 @@ Generation Policy::sized(uint64_t id, uint64_t epoch, uint64_t capacity, double 
   }
   Generation generation{.id = id,
                         .epoch = epoch,
-                        .shape = shape_for(settings_.kind, capacity, share),
+                        .shape = shape_for(settings_.kind, is_exact() ? 1 : capacity, share),
                         .capacity = capacity,
                         .fp_limit = settings_.when_full == WhenFull::Saturate ? 1 : share};
   generation.shape.salt = id;
@@ -252,19 +252,36 @@ Policy::Succession Policy::succession(const Generations& list) const {
           keys_in(list, newest.epoch) != 0 ? std::min(newest.closes_at, now_) : newest.follows};
 }
 
-void Policy::open_epoch(Generations& list, Succession next, uint64_t capacity, Older older) const {
-  const uint64_t id = next.id;
-  for (Generation& generation : list) generation.closes_at = std::min(generation.closes_at, now_);
-  drop_empty(list);
-  drop_expired(list);
+/// How long an epoch of a window takes keys, which is also how late a key may be forgotten. Exact
+/// tables do not share a false-positive target, so there can be many more of them.
+Millis Policy::epoch_length() const {
+  const Millis half = (settings_.window + 1) / 2;
+  return is_exact() ? std::max(settings_.window / 20, std::min(half, kSecond)) : half;
+}
+
+/// Whether rotation has no more need of the oldest epoch.
+bool Policy::may_drop_oldest(const Generations& list) const {
+  if (is_exact() && settings_.window != 0 && !list.empty() && !list.front().retired &&
+      count_epochs(list) < kMostGenerations / 2) {
+    return key_sum(list) - keys_in(list, list.front().epoch) >=
+           epochs_at_once() * settings_.capacity;
+  }
   const auto replaces_oldest = [&](const Generation& g) {
     // A sharded epoch may lack the latest keys of some shards, however many it has of others.
     return g.epoch != list.front().epoch && !g.retired && !is_sharded(g) &&
            keys_in(list, g.epoch) >= settings_.capacity;
   };
+  return count_epochs(list) >= epochs_at_once() &&
+         std::any_of(list.begin(), list.end(), replaces_oldest);
+}
+
+void Policy::open_epoch(Generations& list, Succession next, uint64_t capacity, Older older) const {
+  const uint64_t id = next.id;
+  for (Generation& generation : list) generation.closes_at = std::min(generation.closes_at, now_);
+  drop_empty(list);
+  drop_expired(list);
   while (settings_.when_full == WhenFull::Rotate && older == Older::DropIfReplaced &&
-         count_epochs(list) >= epochs_at_once() &&
-         std::any_of(list.begin(), list.end(), replaces_oldest)) {
+         may_drop_oldest(list)) {
     drop_oldest_epoch(list);
   }
   Generation generation = sized(id, id, capacity, first_share(allowance(list, id)));
@@ -273,7 +290,7 @@ void Policy::open_epoch(Generations& list, Succession next, uint64_t capacity, O
     generation.shape.salt = id;
   }
   generation.follows = next.follows;
-  if (settings_.window != 0) generation.closes_at = now_ + (settings_.window + 1) / 2;
+  if (settings_.window != 0) generation.closes_at = now_ + epoch_length();
   push(list, generation);
 }
 
@@ -305,10 +322,18 @@ Generations Policy::first() const {
 Limit Policy::room(const Generations& list) const {
   const Generation& newest = list.back();
   Limit limit{.fp_rate = newest.fp_limit};
+  if (is_exact() && settings_.when_full == WhenFull::Grow) return limit;
   if (settings_.when_full != WhenFull::Saturate)
     limit.new_keys = less(newest.capacity, newest.keys);
   if (reuses_room())
     limit.new_keys = std::min(limit.new_keys, less(settings_.capacity, unretired_keys(list)));
+  if (is_exact() && settings_.window != 0 && settings_.when_full == WhenFull::Reject) {
+    // As for the other kinds, half a window may take the capacities of two epochs at most.
+    const uint64_t recent = sum(list, [&](const Generation& g) {
+      return !g.retired && g.closes_at > newest.closes_at - settings_.window / 2 ? g.keys : 0;
+    });
+    limit.new_keys = std::min(limit.new_keys, less(2 * settings_.capacity, recent));
+  }
   if (list.front().retired) {
     const double others = fp_sum(list) - newest.fp_rate;
     limit.fp_rate = std::min(limit.fp_rate, settings_.fp_rate * kRetiredUntil - others);
@@ -332,9 +357,9 @@ Generations Policy::after_full(Generations list) const {
     push(list, sized_after(newest, settings_.capacity, allowance(list, newest.epoch) / 2));
   } else {
     throw Error(Fault::NoRoom,
-                "the batch would take the filter past its capacity of {} keys at {} and when_full "
+                "the batch would take the filter past its capacity of {} keys{} and when_full "
                 "is reject; PATCH a larger capacity or when_full grow",
-                settings_.capacity, format_percent(settings_.fp_rate));
+                settings_.capacity, is_exact() ? "" : " at " + format_percent(settings_.fp_rate));
   }
   return list;
 }
@@ -378,6 +403,7 @@ Generations Policy::after_time(Generations list, bool adding) const {
 }
 
 uint64_t Policy::next_table_bytes(Generations list, uint64_t keys) const {
+  if (is_exact()) return 0;
   const uint64_t newest_id = list.back().id;
   if (is_due(list, true)) {
     list = after_time(std::move(list), true);
@@ -526,7 +552,7 @@ void Policy::resize(Generations& list, uint64_t id, bool same_size) const {
   const double share = first_share(spare + newest.fp_rate);
   const uint64_t wanted = std::max(less(settings_.capacity, held - newest.keys),
                                    grows || (saturates && same_size) ? newest.capacity : 1);
-  if (newest.fp_rate <= share && holds(newest.shape, sized_for(wanted), share)) {
+  if (is_exact() || (newest.fp_rate <= share && holds(newest.shape, sized_for(wanted), share))) {
     newest.capacity = wanted;
     newest.fp_limit = saturates ? 1 : share;
     return;

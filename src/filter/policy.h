@@ -94,6 +94,9 @@ class Policy {
   Generations after_sharded(Generations list) const;
 
  private:
+  bool is_exact() const { return settings_.kind == Kind::Exact; }
+  Millis epoch_length() const;
+  bool may_drop_oldest(const Generations& list) const;
   bool reuses_room() const;
   double allowance(const Generations& list, uint64_t epoch) const;
   double first_share(double allowance) const;

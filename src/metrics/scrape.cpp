@@ -36,7 +36,7 @@ struct FilterGauge {
 
 template <uint64_t CacheStats::*kField>
 Value cache_stat(const Status& s) {
-  return s.cache ? number(s.cache->stats.*kField) : std::nullopt;
+  return s.stats() != nullptr ? number(s.stats()->*kField) : std::nullopt;
 }
 
 template <double Measurement::*kField>
@@ -82,6 +82,10 @@ constexpr std::array kFilterGauges = std::to_array<FilterGauge>({
      cache_stat<&CacheStats::misses>},
     {"cache_bloom_fp", "MISS_BLOOM_FP replies since the cache was created or reset.",
      cache_stat<&CacheStats::misses>},
+    {"guard_fp_ratio", "Share of absent keys for which an exact filter reads its disk in vain.",
+     [](const Status& s) { return s.guarded ? Value(s.guarded->fp_rate) : std::nullopt; }},
+    {"filter_disk_bytes", "Size of an exact filter's runs.",
+     [](const Status& s) { return s.guarded ? number(s.guarded->disk_bytes) : std::nullopt; }},
     {"cache_entries", "Keys that have a value.",
      [](const Status& s) { return s.cache ? number(s.cache->entries) : std::nullopt; }},
     {"cache_content_bytes", "Size of the entries, as max_bytes counts it.",
@@ -211,6 +215,8 @@ class Collector final : public prometheus::Collectable {
     if (!scrape_.storage) return;
     const StorageStatus& storage = *scrape_.storage;
     single("storage_bytes", "Size of all data files.", storage.data_bytes);
+    single("storage_free_bytes", "Free space on the disk of the data directory.",
+           storage.free_bytes);
     single("journal_bytes", "The part of the data files written since their snapshots.",
            storage.journal_bytes);
     single("storage_failing_files", "Data files whose last write or sync failed.",

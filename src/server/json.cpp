@@ -129,7 +129,8 @@ Json to_json(const Skip& skip) {
   Json json{{"time", format_time(skip.time)},
             {"digest", fmt::format("{:016x}", skip.digest)},
             {"estimated_fp_rate", skip.estimated_fp_rate},
-            {"verdict", kVerdicts.at(static_cast<size_t>(skip.verdict))}};
+            {"verdict", kVerdicts.at(static_cast<size_t>(skip.fp_rate == 0 ? Verdict::TruePositive
+                                                                           : skip.verdict))}};
   if (skip.key && is_utf8(*skip.key)) json["key"] = *skip.key;
   if (skip.key && !is_utf8(*skip.key)) json["key_base64"] = to_base64(*skip.key);
   if (!skip.context.empty()) json["context"] = skip.context;
@@ -181,18 +182,27 @@ void apply_fields(const Json& fields, Settings& settings) {
 Settings settings_from(const Json& fields, Type type) {
   Settings settings{.type = type, .fp_rate = kDefaultCacheFpRate};
   apply_fields(fields, settings);
-  if (!fields.contains("capacity")) {
+  if (type == Type::Filter && !fields.contains("fp_rate")) {
+    if (fields.contains("kind") && settings.kind != Kind::Exact) {
+      throw Error(
+          Fault::Invalid,
+          "fp_rate is required for kind {}: it is the share of new work that will be wrongly "
+          "skipped, such as 0.001, and at least 1e-12 and below 1",
+          name_of(settings.kind));
+    }
+    if (settings.when_full == WhenFull::Saturate) {
+      throw Error(Fault::Invalid, "fp_rate is required for when_full saturate, such as 0.001");
+    }
+    settings.kind = Kind::Exact;
+    settings.fp_rate = kLowestFpRate;
+  }
+  if (settings.is_exact_filter()) {
+    if (!fields.contains("capacity")) settings.capacity = kMostCapacity;
+    if (!fields.contains("seed")) settings.random_seed = true;
+  } else if (!fields.contains("capacity")) {
     throw Error(
         Fault::Invalid,
         R"(capacity is required: the keys to expect, as in {{"capacity":1e6,"fp_rate":0.01}})");
-  }
-  if (!fields.contains("fp_rate") && type == Type::Filter) {
-    if (settings.kind != Kind::Exact) {
-      throw Error(Fault::Invalid,
-                  "fp_rate is required: it is the share of new work that will be wrongly skipped, "
-                  "such as 0.001, and at least 1e-12 and below 1");
-    }
-    settings.fp_rate = kLowestFpRate;
   }
   settings.validate();
   return settings;
@@ -205,6 +215,8 @@ Json to_json(const Settings& settings) {
             {"when_full", name_of(settings.when_full)},
             {"seed", settings.random_seed ? Json("random") : Json(settings.seed)},
             {"shared", settings.shared}};
+  if (!settings.has_capacity()) json.erase("capacity");
+  if (settings.is_exact_filter() && settings.fp_rate == kLowestFpRate) json.erase("fp_rate");
   if (settings.type == Type::Filter) {
     json["window"] = duration_or_null(settings.window);
     json["skip_log"] = name_of(settings.skip_log);
@@ -254,10 +266,16 @@ Json to_json(const Status& status) {
   if (const auto& cache = status.cache) {
     json["entries"] = cache->entries;
     json["content_bytes"] = cache->bytes;
-    json["hits"] = cache->stats.hits;
-    json["bloom_misses"] = cache->stats.bloom_misses;
-    json["misses"] = cache->stats.misses;
-    json["bloom_fp"] = cache->stats.misses;
+  }
+  if (const CacheStats* stats = status.stats()) {
+    json["hits"] = stats->hits;
+    json["bloom_misses"] = stats->bloom_misses;
+    json["misses"] = stats->misses;
+    json["bloom_fp"] = stats->misses;
+  }
+  if (const auto& guarded = status.guarded) {
+    json["guard_fp_rate"] = guarded->fp_rate;
+    json["disk_bytes"] = guarded->disk_bytes;
   }
   return json;
 }

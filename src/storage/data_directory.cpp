@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <set>
 
 #include "base/finally.h"
 #include "base/log.h"
@@ -20,8 +21,9 @@ namespace fs = std::filesystem;
 
 /// Waiting for twice the data keeps the snapshots' writes below the journal's own, and start-up
 /// short.
-bool needs_compaction(const DataFile& file, const Holder& holder) {
-  return file.is_unsound() || file.size() > 2 * holder.memory_bytes() + 256 * kKiB;
+bool needs_compaction(DataFile& file, const Holder& holder) {
+  return file.is_unsound() || file.wastes_disk() ||
+         file.size() > 2 * holder.memory_bytes() + 256 * kKiB;
 }
 
 }  // namespace
@@ -36,10 +38,13 @@ std::optional<std::pair<std::string, Type>> parse_data_file_name(const std::stri
   return std::nullopt;
 }
 
-DataDirectory::DataDirectory(const Options& options, const Clock& clock)
+DataDirectory::DataDirectory(const Options& options, const Clock& clock, Budget& memory)
     : clock_(clock),
       context_{fs::weakly_canonical(fs::absolute(options.path)), options.sync_each_write,
-               OpenFiles(options.most_open_files)} {
+               OpenFiles(options.most_open_files)},
+      spill_(memory, {.directory = path() + "/runs", .free_space = [this] {
+                        return context_.free_space && context_.free_space();
+                      }}) {
   const std::string lock_path = path() + "/lock";
   std::error_code error;
   const bool is_new = !fs::exists(lock_path, error);
@@ -77,14 +82,26 @@ void DataDirectory::load(Catalog& catalog) {
   for (const fs::path& file : paths) {
     if (file.extension() == ".tmp") unlink(file.c_str());
   }
+  std::error_code no_runs;
+  const std::vector<fs::path> runs{fs::directory_iterator(path() + "/runs", no_runs),
+                                   fs::directory_iterator()};
+  std::set<std::string> unreadable;
   for (const fs::path& file : paths) {
-    if (const auto named = parse_data_file_name(file)) {
-      load_one(file, named->first, named->second, catalog);
-    }
+    if (file.extension() == ".damaged") unreadable.insert(file.stem().stem().stem());
+    const auto named = parse_data_file_name(file);
+    if (named && !load_one(file, named->first, named->second, catalog))
+      unreadable.insert(named->first);
+  }
+  // A crash leaves runs that no data file lists. Their keys are in the journal, or in other runs.
+  for (const fs::path& run : runs) {
+    const std::string filter = exact::Spill::filter_of(run);
+    if (!filter.empty() && !unreadable.contains(filter) && !spill_.was_listed(run))
+      unlink(run.c_str());
   }
 }
 
-void DataDirectory::load_one(const std::string& path, const std::string& name, Type type,
+/// Returns whether the file could be read.
+bool DataDirectory::load_one(const std::string& path, const std::string& name, Type type,
                              Catalog& catalog) {
   try {
     const Budget& memory = catalog.environment().memory;
@@ -118,11 +135,13 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
     }
     if (const auto& bookmark = loader.bookmark()) {
       expect_stored(bookmark->settings.type == type, "another type than its name says");
-      track(name, type, nullptr, loader.good_bytes(), loader.good_bytes());
-      return catalog.restore(name, *bookmark);
+      track(name, type, nullptr, loader.good_bytes(), loader.good_bytes(), {});
+      catalog.restore(name, *bookmark);
+      return true;
     }
-    catalog.restore(holder,
-                    track(name, type, holder, loader.good_bytes(), loader.snapshot_bytes()));
+    catalog.restore(holder, track(name, type, holder, loader.good_bytes(), loader.snapshot_bytes(),
+                                  spill_.take_listed(name)));
+    return true;
   } catch (const Error& error) {
     log::error("load_failed", {{"filter", name}, {"path", path}, {"reason", error.what()}});
     const std::string reason = fmt::format(
@@ -131,13 +150,15 @@ void DataDirectory::load_one(const std::string& path, const std::string& name, T
         name_of(type), name, path, error.what(),
         error.fault() == Fault::Invalid ? "" : "fix that and restart, ");
     catalog.restore(std::make_shared<Holder>(name, type, reason, catalog.environment()));
+    return false;
   }
 }
 
 std::shared_ptr<Journal> DataDirectory::track(const std::string& name, Type type,
                                               const std::shared_ptr<Holder>& holder, uint64_t size,
-                                              uint64_t snapshot_size) {
-  const auto file = std::make_shared<DataFile>(path_of(name, type), size, snapshot_size, context_);
+                                              uint64_t snapshot_size, exact::RunFiles runs) {
+  const auto file = std::make_shared<DataFile>(path_of(name, type), size, snapshot_size,
+                                               std::move(runs), context_);
   const MutexLock lock(mutex_);
   stored_[name] = {holder, file};
   return file;
@@ -163,6 +184,7 @@ void DataDirectory::vacate(const Holder& holder, const std::function<void()>& ta
   }
   try {
     sync_directory(context_.directory);
+    if (file) file->release_runs();
   } catch (const Error& error) {  // The name has changed, and that cannot be taken back.
     ++context_.sync_failures;
     log::error("sync_failed", {{"reason", error.what()}});
@@ -198,8 +220,9 @@ std::shared_ptr<Journal> DataDirectory::replace_file(const Holder& holder,
   Draft draft(path + ".tmp", context_.free_space);
   write(draft);
   draft.sync();
-  vacate(holder, [&] { draft.rename_to(path); });
-  return track(holder.name(), holder.type(), owner, draft.size(), draft.size());
+  exact::RunFiles runs;
+  vacate(holder, [&] { runs = draft.rename_to(path); });
+  return track(holder.name(), holder.type(), owner, draft.size(), draft.size(), std::move(runs));
 } catch (const Error&) {
   ++snapshot_failures_;
   throw;
@@ -288,7 +311,8 @@ void DataDirectory::compact(const Stored& stored) {
 }
 
 StorageStatus DataDirectory::status() const {
-  StorageStatus status{.snapshots = snapshots_,
+  StorageStatus status{.free_bytes = spill_.free_disk_bytes(),
+                       .snapshots = snapshots_,
                        .last_snapshot = last_snapshot_,
                        .journal_failures = context_.journal_failures,
                        .sync_failures = context_.sync_failures,

@@ -7,6 +7,7 @@
 #include "base/periodic.h"
 #include "base/workers.h"
 #include "catalog/catalog.h"
+#include "exact/spill.h"
 #include "storage/data_file.h"
 
 namespace bloomgauge {
@@ -14,6 +15,7 @@ namespace bloomgauge {
 struct StorageStatus {
   uint64_t data_bytes = 0;
   uint64_t journal_bytes = 0;
+  uint64_t free_bytes = 0;
   uint64_t failing_files = 0;
   uint64_t snapshots = 0;
   Millis last_snapshot = 0;
@@ -37,11 +39,14 @@ class DataDirectory final : public Archive {
   };
 
   /// Creates it if need be. Throws if another process is using it.
-  DataDirectory(const Options& options, const Clock& clock);
+  DataDirectory(const Options& options, const Clock& clock, Budget& memory);
   /// Syncs what is left.
   ~DataDirectory() override;
 
   const std::string& path() const { return context_.directory; }
+
+  /// Where its exact filters keep their runs. Give it to the catalog.
+  exact::Spill& spill() { return spill_; }
 
   /// What to call when the disk is full, before a write is refused. Set it before `load`.
   void when_full(FreeSpace free_space) { context_.free_space = std::move(free_space); }
@@ -71,10 +76,10 @@ class DataDirectory final : public Archive {
   std::string path_of(const std::string& name, Type type) const;
   std::shared_ptr<Journal> replace_file(const Holder& holder, const std::shared_ptr<Holder>& owner,
                                         const std::function<void(Draft&)>& write);
-  void load_one(const std::string& path, const std::string& name, Type type, Catalog& catalog);
+  bool load_one(const std::string& path, const std::string& name, Type type, Catalog& catalog);
   std::shared_ptr<Journal> track(const std::string& name, Type type,
                                  const std::shared_ptr<Holder>& holder, uint64_t size,
-                                 uint64_t snapshot_size);
+                                 uint64_t snapshot_size, exact::RunFiles runs);
   void vacate(const Holder& holder, const std::function<void()>& take_name);
   std::vector<Stored> list() const EXCLUDES(mutex_);
   void start_syncs();
@@ -84,6 +89,7 @@ class DataDirectory final : public Archive {
   const Clock& clock_;
   DataFileContext context_;
   Descriptor lock_;
+  exact::Spill spill_;
   /// Each call that stores or erases opens a few descriptors, so only this many run at once.
   std::counting_semaphore<> disk_turns_{4};
 

@@ -71,9 +71,14 @@ std::unique_ptr<Snapshot> Draft::write(Holder& holder, const std::function<bool(
   auto snapshot = std::make_unique<Snapshot>(holder, write_now, write_later);
   for (bool more = true;; more = snapshot->step()) {
     if (!piece_.empty()) write_record(file_, piece_offset_, std::exchange(piece_, {}));
-    if (!more) return snapshot;
+    if (!more) break;
     if (!goes_on()) return nullptr;
   }
+  for (const exact::Attachment& run : snapshot->attachments()) {
+    run.make_durable();
+    runs_.push_back(run.file);
+  }
+  return snapshot;
 }
 
 void Draft::write_back_gently() { written_back_ = write_back(file_, written_back_, size_); }
@@ -83,17 +88,20 @@ void Draft::sync() {
   file_.sync();
 }
 
-void Draft::rename_to(const std::string& path) {
+exact::RunFiles Draft::rename_to(const std::string& path) {
   rename_file(path_, path);
   path_.clear();
+  for (const auto& run : runs_) run->list();
+  return std::move(runs_);
 }
 
-DataFile::DataFile(std::string path, uint64_t size, uint64_t snapshot_size,
+DataFile::DataFile(std::string path, uint64_t size, uint64_t snapshot_size, exact::RunFiles runs,
                    DataFileContext& context)
     : path_(std::move(path)),
       context_(context),
       size_(size),
       snapshot_size_(snapshot_size),
+      runs_(std::move(runs)),
       written_back_(size) {
   // A journal found at start-up may not have reached the disk before a crash, so it needs a sync.
   if (size == snapshot_size) synced_records_ = 1;
@@ -196,6 +204,7 @@ void DataFile::sync_to(uint64_t position) try {
 
 void DataFile::compact(Holder& holder, const std::atomic<bool>& stop) {
   std::shared_ptr<File> old_file;
+  exact::RunFiles old_runs;
   Draft draft(path_ + ".compacting.tmp", context_.free_space);
   const std::unique_ptr<Snapshot> snapshot = draft.write(holder, [&] {
     draft.write_back_gently();
@@ -211,7 +220,7 @@ void DataFile::compact(Holder& holder, const std::atomic<bool>& stop) {
     const MutexLock lock(mutex_);
     if (closed_) throw Error(Fault::Conflict, "{} was replaced during its compaction", path_);
     old_file = let_go();
-    draft.rename_to(path_);
+    old_runs = exchange_runs(draft.rename_to(path_));
     size_ = written_back_ = draft.size();
     snapshot_size_ = snapshot_size;
     ++records_;
@@ -224,7 +233,28 @@ void DataFile::compact(Holder& holder, const std::atomic<bool>& stop) {
     throw;
   }
   sync_lock.unlock();
+  for (const auto& run : old_runs) run->unlist();
   evict_in_steps(*old_file, stop);
+}
+
+exact::RunFiles DataFile::exchange_runs(exact::RunFiles runs) {
+  const MutexLock lock(runs_mutex_);
+  return std::exchange(runs_, std::move(runs));
+}
+
+void DataFile::release_runs() {
+  for (const auto& run : exchange_runs({})) run->unlist();
+}
+
+bool DataFile::wastes_disk() {
+  const MutexLock lock(runs_mutex_);
+  if (runs_.empty()) return false;
+  uint64_t needed = 0;
+  uint64_t wasted = journal_size();
+  // A run that only this file still holds has been merged into another, or dropped.
+  for (const auto& run : runs_) (run.use_count() == 1 ? wasted : needed) += run->size();
+  const bool is_idle = std::exchange(size_when_asked_, size_) == size_;
+  return wasted > 256 * kMiB || (is_idle && wasted > 64 * kKiB + needed / 32);
 }
 
 void DataFile::close(const std::function<void()>& unlink) {

@@ -28,7 +28,8 @@ class Draft {
   void write_back_gently();
   /// Makes all that was written so far durable, and says so in the header.
   void sync();
-  void rename_to(const std::string& path);
+  /// Returns the runs that it lists, which from now on are kept for it.
+  exact::RunFiles rename_to(const std::string& path);
 
   uint64_t size() const { return size_; }
 
@@ -37,6 +38,7 @@ class Draft {
   File file_;
   std::atomic<uint64_t> size_;
   uint64_t written_back_ = 0;
+  exact::RunFiles runs_;
   // A piece's offset is reserved under the holder's lock, and it is written once that is released.
   std::string_view piece_;
   uint64_t piece_offset_ = 0;
@@ -56,7 +58,8 @@ struct DataFileContext {
 /// One filter's or cache's file: a snapshot, then the journal of all that changed since.
 class DataFile final : public Journal {
  public:
-  DataFile(std::string path, uint64_t size, uint64_t snapshot_size, DataFileContext& context);
+  DataFile(std::string path, uint64_t size, uint64_t snapshot_size, exact::RunFiles runs,
+           DataFileContext& context);
 
   void append(std::string_view record) override;
   bool syncs_each_write() const override { return context_.sync_each_write; }
@@ -78,6 +81,11 @@ class DataFile final : public Journal {
   /// Runs `unlink`, which takes the file's name away, and then writes no more.
   void close(const std::function<void()>& unlink);
 
+  /// Lets its runs go, once its closing is durable.
+  void release_runs() EXCLUDES(runs_mutex_);
+  /// Whether it lists runs, and a fresh snapshot would free enough disk. It is asked each second.
+  bool wastes_disk() EXCLUDES(runs_mutex_);
+
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
   uint64_t journal_size() const { return size_ - std::min<uint64_t>(size_, snapshot_size_); }
@@ -88,6 +96,7 @@ class DataFile final : public Journal {
 
  private:
   void require_sound() const;
+  exact::RunFiles exchange_runs(exact::RunFiles runs) EXCLUDES(runs_mutex_);
   std::shared_ptr<File> open() REQUIRES(mutex_);
   std::shared_ptr<File> let_go() REQUIRES(mutex_);
 
@@ -102,6 +111,10 @@ class DataFile final : public Journal {
   std::atomic<uint64_t> snapshot_size_;
   std::atomic<uint64_t> records_{1};  // The contents found at the start count as one.
   std::atomic<bool> append_failed_{false};
+
+  Mutex runs_mutex_;
+  exact::RunFiles runs_ GUARDED_BY(runs_mutex_);
+  uint64_t size_when_asked_ GUARDED_BY(runs_mutex_) = 0;
 
   /// Held through each sync, so that appends go on meanwhile. Take it before any other lock.
   Mutex sync_mutex_;

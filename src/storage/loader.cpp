@@ -94,6 +94,10 @@ void Loader::apply(std::string_view record) {
       complete_ = true;
     } else if (bookmark_) {
       read_bookmark(op, in, *bookmark_);
+    } else if (op == Op::Runs && source_ == Source::Upload) {
+      throw Error(Fault::Conflict,
+                  "the data is a data file whose keys are in runs beside it; GET .../export gives "
+                  "them all in one file");
     } else {
       holder_->replay(op, in);
     }

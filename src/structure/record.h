@@ -26,6 +26,7 @@ enum class Op : uint8_t {
   Invalidate = 13,
   BrokenTargets = 14,
   Bookmark = 15,
+  Runs = 16,
 };
 
 /// Far more than any memory holds. Stored counts stay below it, so that sums cannot overflow.

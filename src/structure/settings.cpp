@@ -55,6 +55,9 @@ void Settings::validate() const {
                 "reject",
                 name_of(kind));
   }
+  if (!has_capacity() && when_full != WhenFull::Grow) {
+    throw Error(Fault::Invalid, "when_full {} needs a capacity", name_of(when_full));
+  }
   if (when_full == WhenFull::Saturate && window != 0) {
     throw Error(Fault::Invalid,
                 "when_full saturate is one fixed table, which cannot age keys out; with a window "
@@ -88,7 +91,11 @@ Settings Settings::read(Reader& in) {
 }
 
 void require_same(std::string_view name, const Settings& current, Settings wanted) {
-  if (wanted.random_seed) wanted.seed = current.seed;
+  if (wanted.random_seed) {
+    wanted.seed = current.seed;
+    // An exact filter's seed is random when none is named, and then any will do.
+    if (wanted.is_exact_filter()) wanted.random_seed = current.random_seed;
+  }
   if (wanted == current) return;
   if (const std::string_view field = fixed_difference(current, wanted); !field.empty()) {
     throw Error(Fault::Conflict,

@@ -47,6 +47,9 @@ struct Settings {
 
   bool operator==(const Settings&) const = default;
 
+  bool is_exact_filter() const { return type == Type::Filter && kind == Kind::Exact; }
+  /// An exact filter needs none. It is then stored as the largest.
+  bool has_capacity() const { return !is_exact_filter() || capacity != kMostCapacity; }
   /// Whether it makes room by itself, so that being nearly full is normal.
   bool makes_room() const { return when_full == WhenFull::Grow || when_full == WhenFull::Rotate; }
   bool ages_out() const { return window != 0 || when_full == WhenFull::Rotate; }

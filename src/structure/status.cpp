@@ -53,6 +53,12 @@ Assessment assess(const Status& status) {
   if (!status.refusal.empty()) {
     return {Health::Critical, fmt::format("It is refusing writes: {}.", status.refusal)};
   }
+  if (status.guarded && !status.guarded->damage.empty()) {
+    return {Health::Critical,
+            fmt::format("Some lookups fail, because {}: import a backup, or rebuild it from its "
+                        "source with POST .../rebuild.",
+                        status.guarded->damage)};
+  }
   // Stale keys only cost a cache lookups, so they alone are never critical.
   const Health overfull =
       status.cache && status.cache->entries < status.capacity ? Health::Warning : Health::Critical;
@@ -91,6 +97,10 @@ Assessment assess(const Status& status) {
             fmt::format("It remembers only the last {} of its {} window: {}.",
                         format_duration(*status.retention / kSecond * kSecond),
                         format_duration(status.settings.window), retention_remedy(status))};
+  }
+  if (status.guarded && !status.guarded->failure.empty()) {
+    return {Health::Warning,
+            fmt::format("Its work on disk is held up: {}.", status.guarded->failure)};
   }
   if (!status.store_warning.empty()) return {Health::Warning, status.store_warning};
   if (!status.config_error.empty()) {

@@ -97,6 +97,16 @@ struct Status {
     uint64_t bytes = 0;  ///< What max_bytes bounds.
   };
   std::optional<Contents> cache;
+  /// An exact filter's Bloom filters, and the runs on disk that they guard.
+  struct Guarded {
+    CacheStats stats;
+    double fp_rate = 0;
+    uint64_t disk_bytes = 0;
+    std::string damage;
+    /// Why its runs cannot be written or merged.
+    std::string failure;
+  };
+  std::optional<Guarded> guarded;
   /// For a shared one: what is wrong with its store, and what to do.
   std::string store_warning;
 
@@ -108,6 +118,11 @@ struct Status {
 
   /// Whether it is someone else's filter, which this process only reads about.
   bool is_watched() const { return source != "local" && !settings.shared; }
+  /// The lookups of a cache or an exact filter, or null.
+  const CacheStats* stats() const {
+    if (cache) return &cache->stats;
+    return guarded ? &guarded->stats : nullptr;
+  }
   double saturation() const {
     return capacity == 0 ? 0 : static_cast<double>(n) / static_cast<double>(capacity);
   }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/pages.h"
 #include "structure/memory_account.h"
@@ -11,6 +12,10 @@
 #include "structure/status.h"
 
 namespace bloomgauge {
+
+namespace exact {
+struct Attachment;
+}
 
 /// All that one step of a change may know of or do to the world outside its filter or cache.
 struct Effects {
@@ -65,7 +70,8 @@ class Structure {
   virtual void replay(Op op, Reader& in, const Effects& effects) = 0;
   virtual void finish_loading(const Effects& effects) = 0;
   /// Writes the operations that restore all but the bulk, which the result then yields.
-  virtual Pieces save(Writer& out) const = 0;
+  /// With `attachments`, keys that are in runs on disk are listed there instead.
+  virtual Pieces save(Writer& out, std::vector<exact::Attachment>* attachments) const = 0;
 
   /// Takes a step towards these settings, keeping every key. Returns whether it has them now.
   virtual bool move_towards(const Settings& next, const Effects& effects) = 0;

@@ -7,11 +7,13 @@
 namespace bloomgauge::redis {
 namespace {
 
-/// Every copy refuses a command alike, except for want of memory.
+/// Every copy refuses a command alike, unless its own memory or disk fails it.
 void apply(Holder& holder, Operation& operation, Waiter* own) {
   try {
     holder.apply(operation, own != nullptr);
   } catch (const OutOfMemory&) {
+    throw;
+  } catch (const DiskFailure&) {
     throw;
   } catch (const OutdatedHashes&) {
     if (own != nullptr) own->is_outdated = true;
