@@ -129,8 +129,8 @@ Json to_json(const Skip& skip) {
   Json json{{"time", format_time(skip.time)},
             {"digest", fmt::format("{:016x}", skip.digest)},
             {"estimated_fp_rate", skip.estimated_fp_rate},
-            {"verdict", kVerdicts.at(static_cast<size_t>(skip.fp_rate == 0 ? Verdict::TruePositive
-                                                                           : skip.verdict))}};
+            {"verdict", kVerdicts.at(static_cast<size_t>(
+                            skip.estimated_fp_rate == 0 ? Verdict::TruePositive : skip.verdict))}};
   if (skip.key && is_utf8(*skip.key)) json["key"] = *skip.key;
   if (skip.key && !is_utf8(*skip.key)) json["key_base64"] = to_base64(*skip.key);
   if (!skip.context.empty()) json["context"] = skip.context;
