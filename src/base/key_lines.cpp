@@ -76,6 +76,19 @@ KeyLines split(std::string_view text, const Survey& found) {
   return lines;
 }
 
+/// Keeps blank and long lines, and stops only before one with a NUL.
+KeyLines split_any_text(std::string_view text, Survey found) {
+  if (const size_t nul = found.has_nul_or_cr ? text.find('\0') : kNowhere; nul != kNowhere) {
+    text = text.substr(0, text.rfind('\n', nul) + 1);
+    found.line_feeds = count_byte(text, '\n');
+  }
+  KeyLines lines{text, batch_vector<std::string_view>(found.line_feeds + 1)};
+  split_at_line_feeds(text, lines.keys);
+  lines.keys.pop_back();
+  if (found.has_nul_or_cr) std::ranges::transform(lines.keys, lines.keys.begin(), without_cr);
+  return lines;
+}
+
 Error nul_in_line(uint64_t number, std::string_view subject) {
   return {Fault::Invalid,
           R"(line {} of {} holds a NUL byte, so it is compressed, UTF-16 or binary; if NULs )"
@@ -212,19 +225,25 @@ bool is_json_document(std::string_view text) {
   return is_array || has_keys || spans_lines;
 }
 
-void KeyLineStream::feed(std::string_view bytes) { input_ += bytes; }
+void KeyLineStream::feed(std::string_view bytes) {
+  const bool needs_no_decoding = knows_encoding_ && !gunzip_ && input_.empty() &&
+                                 returned_bytes_ == 0 && text_.size() + bytes.size() <= kPieceBytes;
+  (needs_no_decoding ? text_ : input_) += bytes;
+}
 
-/// Moves input to `text_`, until that holds a piece.
-void KeyLineStream::decode() {
+/// Moves input to `text_` until that holds a piece, and returns whether it does.
+bool KeyLineStream::decode() {
   if (!knows_encoding_) {
-    if (!has_ended_ && input_.size() < kGzipMagic.size() && kGzipMagic.starts_with(input_)) return;
+    if (!has_ended_ && input_.size() < kGzipMagic.size() && kGzipMagic.starts_with(input_))
+      return false;
     if (input_.starts_with(kGzipMagic)) gunzip_.emplace();
     knows_encoding_ = true;
   }
   std::string_view input = input_;
-  while (text_.size() < kPieceBytes) {
+  const size_t full = long_line_bytes_ + kPieceBytes;
+  while (text_.size() < full) {
     const size_t size_before = text_.size();
-    const size_t most = std::min<size_t>(kPieceBytes - size_before, 64 * kKiB);
+    const size_t most = std::min<size_t>(full - size_before, 64 * kKiB);
     if (!gunzip_) {
       text_ += input.substr(0, most);
       input.remove_prefix(text_.size() - size_before);
@@ -234,44 +253,50 @@ void KeyLineStream::decode() {
     if (text_.size() - size_before < most) break;
   }
   input_.erase(0, input_.size() - input.size());
-  if (has_ended_ && gunzip_ && text_.size() < kPieceBytes && !gunzip_->is_whole())
+  if (has_ended_ && gunzip_ && text_.size() < full && !gunzip_->is_whole())
     throw Error(Fault::Invalid, "the gzip data of {} is cut short; copy it again", subject_);
+  return text_.size() >= full;
 }
 
 /// Drops a byte-order mark, and throws unless the input is lines. Returns false, and changes
 /// nothing, if too little has come to tell.
-bool KeyLineStream::check_start(bool is_last) {
-  const bool must_decide = is_last || text_.size() >= kPieceBytes;
+bool KeyLineStream::check_start(bool must_decide) {
   if (!must_decide && text_.find('\n') == kNowhere) return false;
   const std::string_view text = after_signature(text_, subject_);
-  if (is_json_document(text)) {
+  if (content_ == Content::Keys && is_json_document(text)) {
     if (!must_decide) return false;
     throw Error(Fault::Invalid, "{} is a JSON {}, not one key a line; convert it with jq -r '{}'",
                 subject_, trim(text).starts_with('[') ? "array" : "object",
                 trim(text).starts_with('[') ? ".[]" : ".keys[]");
   }
   refuse_cr_line_ends(text, subject_);
+  had_bom_ = text.size() < text_.size();
   text_.erase(0, text_.size() - text.size());
+  has_started_ = true;
   return true;
 }
 
 std::optional<KeyLines> KeyLineStream::next(Wait wait) {
   text_.erase(0, std::exchange(returned_bytes_, 0));
-  decode();
-  const bool is_full = text_.size() >= kPieceBytes;
-  const bool is_last = has_ended_ && !is_full;
-  if (!is_full && !is_last && wait == Wait::ForFullPiece) return std::nullopt;
-  if (returned_lines_ == 0 && !check_start(is_last)) return std::nullopt;
-  if (is_last && !text_.empty() && !text_.ends_with('\n')) text_ += '\n';
+  bool is_full = decode();
+  if (!is_full && !has_ended_ && wait == Wait::ForFullPiece) return std::nullopt;
+  if (!has_started_ && !check_start(is_full || has_ended_)) return std::nullopt;
+  const auto lacks = [this](char byte) { return text_.find(byte, long_line_bytes_) == kNowhere; };
+  while (content_ == Content::AnyText && is_full && lacks('\n') && lacks('\0')) {
+    long_line_bytes_ = text_.size();
+    is_full = decode();
+  }
+  if (has_ended_ && !is_full && !text_.empty() && !text_.ends_with('\n')) text_ += '\n';
 
+  if (!is_full && lacks('\n')) return std::nullopt;
+  long_line_bytes_ = 0;
   std::string_view text = std::string_view(text_).substr(0, text_.rfind('\n') + 1);
-  if (text.empty() && !is_full) return std::nullopt;
   Survey found = survey(text);
   if (found.line_feeds > kPieceLines) {
     text = first_lines(text, kPieceLines);
     found.line_feeds = kPieceLines;
   }
-  KeyLines lines = split(text, found);
+  KeyLines lines = content_ == Content::Keys ? split(text, found) : split_any_text(text, found);
   if (lines.text.empty()) throw flaw_in_line(text_, returned_lines_ + 1, subject_);
   returned_bytes_ = lines.text.size();
   returned_lines_ += lines.line_count();

@@ -15,6 +15,8 @@
 namespace bloomgauge {
 
 constexpr uint64_t kLongestKey = 64 * kKiB;
+/// The byte-order mark of UTF-8.
+constexpr std::string_view kBom = "\xef\xbb\xbf";
 
 struct KeyLines {
   /// The lines that were read. The keys are views of it.
@@ -52,7 +54,12 @@ class KeyLineStream {
 
   enum class Wait { ForFullPiece, ForOneLine };
 
-  explicit KeyLineStream(std::string subject) : subject_(std::move(subject)) {}
+  /// Keys are what a server takes. With AnyText, each line is among the `keys` even if it is blank
+  /// or longer than a piece, and the input may be a JSON document.
+  enum class Content { Keys, AnyText };
+
+  explicit KeyLineStream(std::string subject, Content content = Content::Keys)
+      : subject_(std::move(subject)), content_(content) {}
 
   void feed(std::string_view bytes);
   void finish() { has_ended_ = true; }
@@ -65,17 +72,24 @@ class KeyLineStream {
   const std::string& subject() const { return subject_; }
   bool has_ended() const { return has_ended_; }
   bool is_gzipped() const { return gunzip_.has_value(); }
+  /// Whether a byte-order mark was dropped from the start.
+  bool had_bom() const { return had_bom_; }
 
  private:
-  void decode();
-  bool check_start(bool is_last);
+  bool decode();
+  bool check_start(bool must_decide);
 
   std::string subject_;
+  Content content_;
   std::string input_;  // Fed, and not yet in `text_`.
   std::optional<Gunzip> gunzip_;
   std::string text_;
   size_t returned_bytes_ = 0;  // Of `text_`, in the last piece.
+  /// Of a line that is longer than a piece, how much is in `text_` and known to hold no LF.
+  size_t long_line_bytes_ = 0;
   uint64_t returned_lines_ = 0;
+  bool has_started_ = false;
+  bool had_bom_ = false;
   bool knows_encoding_ = false;
   bool has_ended_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,12 +14,16 @@ namespace bloomgauge {
 class KeyFile {
  public:
   /// "-" is standard input.
-  explicit KeyFile(const std::string& path);
+  explicit KeyFile(const std::string& path,
+                   KeyLineStream::Content content = KeyLineStream::Content::Keys);
 
+  /// What messages call it.
+  const std::string& subject() const { return stream_.subject(); }
   /// Zero for a pipe.
   uint64_t size() const { return size_; }
   uint64_t bytes_read() const { return bytes_read_; }
   bool is_gzipped() const { return stream_.is_gzipped(); }
+  bool had_bom() const { return stream_.had_bom(); }
 
   /// As KeyLineStream::next, but empty only at the end. Lines from a slow pipe are not held back.
   std::optional<KeyLines> next();
@@ -27,6 +32,9 @@ class KeyFile {
   void read_more();
 
   KeyLineStream stream_;
+  /// How long whole lines from a slow pipe may wait for more.
+  std::chrono::milliseconds linger_;
+  std::string buffer_ = std::string(64 * kKiB, 0);
   std::optional<File> file_;
   int descriptor_ = 0;
   uint64_t size_ = 0;

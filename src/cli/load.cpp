@@ -1,25 +1,18 @@
 #include "cli/load.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <future>
-#include <thread>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/key_file.h"
-#include "structure/settings.h"
+#include "cli/progress_bar.h"
+#include "cli/remote_filter.h"
 
 namespace bloomgauge {
 namespace {
-
-using namespace std::chrono_literals;
-
-/// The server drops one from the start of each body. Sending one keeps it from taking a key's own
-/// first bytes for one.
-constexpr std::string_view kBom = "\xef\xbb\xbf";
 
 /// Keys that are loaded as they are, but that are seldom meant so.
 struct Oddity {
@@ -49,7 +42,7 @@ using OddKeys = std::array<uint64_t, kOddities.size()>;
 /// One request's worth of the file.
 struct Piece {
   Piece(const KeyLines& read, uint64_t file_position)
-      : body(std::string(kBom).append(read.text)), lines(read.line_count()), end(file_position) {
+      : body(read.text), lines(read.line_count()), end(file_position) {
     const size_t kinds =
         kOddities.size() - (is_utf8(read.text) ? 1 : 0);  // That saves the last test.
     for (size_t kind = 0; kind < kinds; ++kind)
@@ -75,60 +68,14 @@ struct Tally {
   uint64_t keys() const { return unseen + seen; }
 };
 
-/// One line of standard error, if that is a terminal. Erased on destruction.
-class ProgressBar {
- public:
-  /// `size` is zero if unknown.
-  explicit ProgressBar(uint64_t size) : size_(size) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { draw(""); }
-
-  void show(const Tally& tally) const {
-    constexpr uint64_t kWidth = 30;
-    std::string bar;
-    if (size_ != 0) {
-      const uint64_t done = std::min(tally.bytes, size_);
-      bar = fmt::format("[{:<{}}] {:>3}%  ", std::string(done * kWidth / size_, '#'), kWidth,
-                        done * 100 / size_);
-    }
-    draw(fmt::format("{}{} keys", bar, tally.keys()));
-  }
-
- private:
-  void draw(const std::string& text) const {
-    if (is_terminal_) std::fprintf(stderr, "\r%s\x1b[K", text.c_str());
-  }
-
-  const uint64_t size_;
-  const bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-};
-
-/// Only a 503 is retried. After a lost reply, a second add could count a key twice.
-std::string add(Client& client, const LoadOptions& options, const std::string& body) {
-  const std::string target = fmt::format("/v1/filters/{}/add?skip_log=off", options.filter);
-  auto pause = 250ms;
-  for (unsigned attempt = 0;; ++attempt) {
-    try {
-      return client.post_lines(target, body);
-    } catch (const Error& error) {
-      if (error.fault() != Fault::Unavailable || attempt == options.retries) throw;
-    }
-    std::this_thread::sleep_for(pause);
-    pause = std::min(2 * pause, 4000ms);
-  }
-}
-
-void send(Client& client, const LoadOptions& options, const Piece& piece, Tally& tally) {
+void send(RemoteFilter& filter, const Piece& piece, Tally& tally) {
   std::string answers;
   try {
-    answers = add(client, options, piece.body);
+    answers = filter.add(piece.body);
   } catch (const Error& error) {
     if (error.fault() == Fault::TimedOut) tally.lines_in_doubt = piece.lines;
     throw;
   }
-  if (count_byte(answers, '\n') != piece.lines)
-    throw Error(Fault::Invalid, "{} does not answer as bloomgauge does", options.client.server);
   tally.lines += piece.lines;
   tally.bytes = piece.end;
   for (size_t kind = 0; kind < kOddities.size(); ++kind)
@@ -138,8 +85,8 @@ void send(Client& client, const LoadOptions& options, const Piece& piece, Tally&
 }
 
 /// Reads each piece while the one before it is in flight. Only one ever is, which keeps the order.
-void send_all(KeyFile& file, Client& client, const LoadOptions& options, Tally& tally) {
-  const ProgressBar progress(file.size());
+void send_all(KeyFile& file, RemoteFilter& filter, Tally& tally) {
+  ProgressBar progress(file.size());
   std::future<void> sending;
   const auto finish_sending = [&] {
     if (sending.valid()) sending.get();
@@ -149,8 +96,8 @@ void send_all(KeyFile& file, Client& client, const LoadOptions& options, Tally& 
       Piece next(*lines, file.bytes_read());
       finish_sending();
       sending = std::async(std::launch::async, [&, piece = std::move(next)] {
-        send(client, options, piece, tally);
-        progress.show(tally);
+        send(filter, piece, tally);
+        progress.show(tally.bytes, fmt::format("{} keys", tally.keys()));
       });
     }
   } catch (const Error&) {
@@ -173,14 +120,13 @@ std::string how_far(const Tally& tally, const KeyFile& file) {
 }  // namespace
 
 void load(const LoadOptions& options) {
-  validate_name(options.filter);
+  RemoteFilter filter(options.client, options.filter, options.retries);
   KeyFile file(options.path);
-  Client client(options.client);
   Tally tally;
   const auto start = std::chrono::steady_clock::now();
   try {
-    add(client, options, "");  // A wrong name or token then fails before a pipe is consumed.
-    send_all(file, client, options, tally);
+    filter.add("");  // A wrong name or token then fails before a pipe is consumed.
+    send_all(file, filter, tally);
   } catch (const Error& error) {
     throw Error(error.fault(), "{}\n{}", error.what(), how_far(tally, file));
   }
