@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/config.h"
+#include "cli/dedupe.h"
 #include "cli/inspect.h"
 #include "cli/load.h"
 #include "cli/plan.h"
@@ -148,6 +149,31 @@ void add_load(CLI::App& app, LoadOptions& options) {
   command.callback([&] { load(options); });
 }
 
+void add_dedupe(CLI::App& app, DedupeOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("dedupe", "Print each line the first time it comes; needs no server");
+  const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
+    return command.add_option(name, value, help)->type_name(type);
+  };
+  option("files", options.paths, "FILE", "Plain or gzipped (default -, standard input)");
+  option("--field", options.field, "NAME",
+         "Compare one field: a name or JSON pointer in JSON Lines, or a column with --csv");
+  command.add_flag("--csv", options.csv, "Read rows of CSV, and print their header once");
+  option("--state", options.state, "DIR", "Remember across runs");
+  option("--fp-rate", options.fp_rate, "P", "Use less memory, and wrongly drop up to this share");
+  option("--max-memory", options.max_memory, "SIZE", "Default 75% of the cgroup limit or RAM");
+  option("--filter", options.filter, "NAME", "Remember in this filter of a server")
+      ->excludes("--state", "--fp-rate", "--max-memory");
+  add_client_options(command, options.client);
+  command.callback([&] {
+    refuse_empty_values(command);
+    if (options.filter.empty() && command.count("--server") != 0 &&
+        std::getenv("BLOOMGAUGE_SERVER") == nullptr)
+      throw Error(Fault::Invalid, "--server needs --filter NAME");
+    dedupe(options);
+  });
+}
+
 void add_plan(CLI::App& app, PlanOptions& options) {
   CLI::App& command =
       *app.add_subcommand("plan", "Choose a structure, and see its memory and its rate under load");
@@ -191,12 +217,14 @@ int run(std::vector<std::string> arguments) {
   ServeOptions serve_options;
   StatusOptions status_options;
   LoadOptions load_options;
+  DedupeOptions dedupe_options;
   PlanOptions plan_options;
   std::string path;
   int exit_code = EXIT_SUCCESS;
   add_serve(app, serve_options);
   add_status(app, status_options, exit_code);
   add_load(app, load_options);
+  add_dedupe(app, dedupe_options);
   add_plan(app, plan_options);
   add_inspect(app, path, exit_code);
   add_check_config(app, path);
@@ -208,9 +236,9 @@ int run(std::vector<std::string> arguments) {
   if (!first.starts_with('-') &&
       app.get_subcommands([&](const CLI::App* known) { return known->check_name(first); })
           .empty()) {
-    throw Error(
-        Fault::Invalid,
-        "the command must be serve, status, load, plan, inspect or check-config; see --help");
+    throw Error(Fault::Invalid,
+                "the command must be serve, status, load, dedupe, plan, inspect or check-config; "
+                "see --help");
   }
   try {
     std::reverse(arguments.begin(), arguments.end());  // As CLI11 takes them.
