@@ -5,6 +5,7 @@ from functools import partial
 
 from .bench import Bench, Row
 from .datasets import BATCH, Dataset, Keys, sized_keys, url_keys, word_keys
+from .dedupe import dedupe_command
 from .footprint import entry_memory, idle
 from .forms import as_json, as_lines
 from .servers import SharedBloomgauge
@@ -78,6 +79,7 @@ TARGETS: dict[str, Row] = {
     "stall in rebuild, 10M entries": partial(rebuild_stall, data=cache_of(10e6)),
     "/metrics, 1,000 filters, under load": partial(scrapes, data=FILTER),
     "idle": idle,
+    "bloomgauge dedupe, 5M URLs": dedupe_command,
 }
 
 OTHER_INPUTS: dict[str, Row] = {
