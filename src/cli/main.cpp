@@ -179,7 +179,8 @@ void add_plan(CLI::App& app, PlanOptions& options) {
       *app.add_subcommand("plan", "Choose a structure, and see its memory and its rate under load");
   command.add_option("--capacity", options.capacity, "Distinct keys to expect, such as 1e6")
       ->required();
-  command.add_option("--fp-rate", options.fp_rate, "False-positive target, such as 0.01");
+  command.add_option("--fp-rate", options.fp_rate,
+                     "False-positive target, such as 0.01; without one, an exact filter");
   command.add_flag("--removal", options.removal, "Keys must be removable");
   command.add_flag("--unknown-size", options.unknown_size, "The capacity is only a guess");
   command.add_flag("--no-false-positives", options.no_false_positives, "No answer may be wrong");

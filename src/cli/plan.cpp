@@ -1,5 +1,6 @@
 #include "cli/plan.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/units.h"
@@ -9,11 +10,17 @@
 namespace bloomgauge {
 namespace {
 
-/// At 20 bytes a key, a set this small costs less than the counters that watch any filter.
+/// A set this small costs less than the counters that watch an approximate filter.
 constexpr double kFewKeys = 500;
 
+/// What an exact filter takes for the keys in its runs.
+constexpr double kExactBitsPerKey = 15.2;
+constexpr double kExactDiskPerKey = 18.6;
+constexpr double kMostKeysMerged = 320e6;
+
 std::pair<Kind, std::string_view> choose(const PlanOptions& options) {
-  if (options.no_false_positives) return {Kind::Exact, "only a set never answers wrongly"};
+  if (options.no_false_positives || options.fp_rate == 0)
+    return {Kind::Exact, "it never answers wrongly, can remove keys, and needs no capacity"};
   if (options.capacity <= kFewKeys && !options.unknown_size) {
     return {Kind::Exact, "so few keys fit in a set of a few KiB, which never answers wrongly"};
   }
@@ -51,6 +58,33 @@ std::string load_row(const Settings& settings) {
   return row.substr(0, row.find_last_not_of(' ') + 1) + '\n';
 }
 
+std::string exact_memory(double keys) {
+  return format_size(static_cast<uint64_t>(keys * kExactBitsPerKey / 8));
+}
+
+std::string exact_disk(double keys) {
+  return format_size(static_cast<uint64_t>(keys * kExactDiskPerKey));
+}
+
+std::string plan_exact(double capacity) {
+  constexpr std::string_view kRow = "  {:<6}{:<14}{:<14}{}\n";
+  std::string text = fmt::format(
+      "\n  {{\"kind\":\"exact\"}}\n\n"
+      "Memory: {} bits a key. Recent keys take 23 bytes or more each, within 64 MiB that all\n"
+      "exact filters share.\n"
+      "Disk: {} bytes a key, plus up to 256 MiB of journal and replaced runs.\n"
+      "With --in-memory, what is shown as disk is memory too.\n\n"
+      "Memory and disk without those extras, by load:\n",
+      kExactBitsPerKey, kExactDiskPerKey);
+  text += fmt::format(kRow, "load", "memory", "disk", "disk at the peak of a merge");
+  for (const int load : {1, 2, 5}) {
+    const double keys = capacity * load;
+    text += fmt::format(kRow, fmt::format("{}x", load), exact_memory(keys), exact_disk(keys),
+                        exact_disk(keys + std::min(keys, kMostKeysMerged)));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string plan(const PlanOptions& options) {
@@ -58,16 +92,14 @@ std::string plan(const PlanOptions& options) {
       options.capacity != std::floor(options.capacity)) {
     throw Error(Fault::Invalid, "--capacity must be a whole number from 1 to 1e12");
   }
-  if (options.fp_rate == 0 && !options.no_false_positives) {
-    throw Error(Fault::Invalid, "give --fp-rate, such as 0.01 for 1%, or --no-false-positives");
-  }
   const auto [kind, reason] = choose(options);
   Settings settings{.capacity = static_cast<uint64_t>(options.capacity),
                     .fp_rate = options.fp_rate != 0 ? options.fp_rate : kLowestFpRate,
                     .kind = kind};
   settings.validate();
-  const Shape shape = Policy(settings, 0).first().front().shape;
   std::string text = fmt::format("Choose kind {}: {}.\n", name_of(kind), reason);
+  if (kind == Kind::Exact) return text + plan_exact(options.capacity);
+  const Shape shape = Policy(settings, 0).first().front().shape;
   text += options.unknown_size
               ? "Keep when_full grow: the number of keys is unknown, and growing forgets nothing.\n"
               : "Keep when_full grow, unless memory must stay fixed.\n";
@@ -90,7 +122,10 @@ std::string plan(const PlanOptions& options) {
       // This kind does not go with that policy.
     }
   }
-  return text;
+  return text + fmt::format(
+                    "\nWithout --fp-rate, kind exact never answers wrongly. It takes {} of disk,\n"
+                    "and {} of memory plus up to 64 MiB that all exact filters share.\n",
+                    exact_disk(options.capacity), exact_memory(options.capacity));
 }
 
 }  // namespace bloomgauge

@@ -17,6 +17,8 @@ struct Row {
   int finding;
   Cells cells;
   std::string advice;
+  /// Its line in the table of guards. Empty unless it is an exact filter.
+  Cells guard;
 };
 
 int finding_named(std::string_view name) {
@@ -33,14 +35,27 @@ Row row_for(const Fields& status, const std::string& type) {
   const std::string source = status.at("source");
   std::string name = status.at("name");
   if (source != "local") name += "@" + source;
+  const bool is_exact = status.contains("guard_fp_rate");
+  Cells guard;
+  if (is_exact) {
+    guard = {printable(name),
+             cell("hits", count),
+             cell("bloom_misses", count),
+             cell("misses", count),
+             cell("bloom_fp", count),
+             cell("guard_fp_rate", format_percent),
+             cell("disk_bytes", format_size)};
+  }
   return {finding_named(health),
           {printable(name), type, printable(health),
            cell("settings", [](const Fields& all) { return printable(all.at("when_full")); }),
            cell("n", count), cell("capacity", count),
            cell("saturation", [](double ratio) { return fmt::format("{:.0f}%", ratio * 100); }),
-           cell("target_fp_rate", format_percent), cell("estimated_fp_rate", format_percent),
-           cell("measured_fp_rate", format_percent), cell("memory_bytes", format_size)},
-          printable(status.at("advice"))};
+           is_exact ? "exact" : cell("target_fp_rate", format_percent),
+           cell("estimated_fp_rate", format_percent), cell("measured_fp_rate", format_percent),
+           cell("memory_bytes", format_size)},
+          printable(status.at("advice")),
+          std::move(guard)};
 }
 
 std::vector<Row> read_rows(const ClientOptions& options) {
@@ -59,21 +74,32 @@ std::vector<Row> read_rows(const ClientOptions& options) {
   return rows;
 }
 
-void print_table(const std::vector<Row>& rows) {
-  constexpr size_t kFirstNumber = 4;
-  std::vector<Cells> lines{{"NAME", "TYPE", "HEALTH", "WHEN_FULL", "KEYS", "CAPACITY", "FULL",
-                            "TARGET_FP", "ESTIMATED", "MEASURED", "MEMORY"}};
-  for (const Row& row : rows) lines.push_back(row.cells);
+/// The columns from `first_number` on are aligned to the right.
+void print_table(const std::vector<Cells>& lines, size_t first_number) {
   std::vector<size_t> widths(lines.front().size());
   for (const Cells& cells : lines) {
     for (size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], cells[i].size());
   }
   for (const Cells& cells : lines) {
     for (size_t i = 0; i < cells.size(); ++i) {
-      fmt::print(fmt::runtime(i < kFirstNumber ? "{:<{}}{}" : "{:>{}}{}"), cells[i], widths[i],
+      fmt::print(fmt::runtime(i < first_number ? "{:<{}}{}" : "{:>{}}{}"), cells[i], widths[i],
                  i + 1 < cells.size() ? "  " : "\n");
     }
   }
+}
+
+void print_tables(const std::vector<Row>& rows) {
+  std::vector<Cells> all{{"NAME", "TYPE", "HEALTH", "WHEN_FULL", "KEYS", "CAPACITY", "FULL",
+                          "TARGET_FP", "ESTIMATED", "MEASURED", "MEMORY"}};
+  std::vector<Cells> guards{{"EXACT", "HIT", "BLOOM_MISS", "MISS", "BLOOM_FP", "GUARD_FP", "DISK"}};
+  for (const Row& row : rows) {
+    all.push_back(row.cells);
+    if (!row.guard.empty()) guards.push_back(row.guard);
+  }
+  print_table(all, 4);
+  if (guards.size() == 1) return;
+  fmt::print("\n");
+  print_table(guards, 1);
 }
 
 /// Returns the worst finding.
@@ -89,7 +115,7 @@ int report(const ClientOptions& options) {
     fmt::print("{} is up, and has no filters or caches.\n", options.server);
     return 0;
   }
-  print_table(rows);
+  print_tables(rows);
   if (rows.front().finding != 0) fmt::print("\n");
   for (const Row& row : rows) {
     if (row.finding != 0) fmt::print("{}: {}\n", row.cells.front(), row.advice);

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import yaml
 
-from harness import ROOT, free_port, require_program, wait_until
+from harness import ROOT, free_port, numbered, require_program, wait_until
 
 RULES_FILE = ROOT / "alerts" / "rules.yml"
 RULES = [rule for group in yaml.safe_load(RULES_FILE.read_text())["groups"]
@@ -55,6 +55,14 @@ def check_rules(folder, **case):
 
 def selector(name, labels):
     return name + "{" + ",".join(f'{key}="{value}"' for key, value in sorted(labels.items())) + "}"
+
+
+def spilled(server, name):
+    """An exact filter of 40,000 keys. Under a --max-memory of 8 MiB, most are in its one run."""
+    named = server.filter(name, kind="exact")
+    named.post("add", numbered("key", 0, 40_000)).ok()
+    wait_until(lambda: named.status()["disk_bytes"], "a run")
+    return named
 
 
 def queries(dashboard):

@@ -3,11 +3,13 @@
 import http.server
 import os
 import pty
+import re
 import subprocess
 import threading
 
 import pytest
 from harness import BINARY, free_port, numbered, require_program, run_cli, wait_until
+from monitoring import spilled
 
 BOM = b"\xef\xbb\xbf"
 
@@ -84,6 +86,35 @@ def test_status_exits_by_the_worst_health(server):
     server.stop()
     assert codes() == [3, 1, 1, 1]
     assert "cannot connect to " + server.url in status(server).stderr
+
+
+def test_status_shows_the_guard_of_an_exact_filter(start):
+    server = start("--max-memory", "8MiB")
+    jobs = spilled(server, "jobs")
+    jobs.count_seen("check", numbered("key", 39_993, 20_007))
+    result, fields = status(server), jobs.status()
+    first, second = (dict(zip(*(re.split(" {2,}", line) for line in table.splitlines())))
+                     for table in result.stdout.split("\n\n"))
+    assert (result.returncode, first["TARGET_FP"], first["ESTIMATED"]) == (0, "exact", "0%")
+    assert fields["misses"] > 0
+    assert second == {
+        "EXACT": "jobs", "HIT": "7", "BLOOM_MISS": str(60_000 - fields["misses"]),
+        "MISS": str(fields["misses"]), "BLOOM_FP": str(fields["misses"]),
+        "GUARD_FP": f"{fields['guard_fp_rate'] * 100:.3g}%",
+        "DISK": f"{fields['disk_bytes'] / 1024:.1f} KiB"}
+
+
+def test_plan_gives_the_true_size_of_an_exact_filter(start):
+    server = start("--max-memory", "8MiB")
+    plan = ("plan", "--capacity", "40000")
+    text = run_cli(*plan).stdout
+    assert run_cli(*plan, "--fp-rate", "0.01", "--no-false-positives").stdout == text
+    server.put("/v1/filters/jobs", re.search("{.*}", text)[0]).ok()
+    jobs = spilled(server, "jobs")
+    memory, disk = (float(size) * 1024 for size in re.findall(r"([\d.]+) KiB", text)[:2])
+    wait_until(lambda: jobs.status()["disk_bytes"] > disk * 0.98, "the idle filter to be flushed")
+    assert jobs.status()["disk_bytes"] == pytest.approx(disk, rel=0.02)
+    assert jobs.status()["m"] / 8 == pytest.approx(memory, rel=0.02)
 
 
 def test_status_shows_a_damaged_filter(server, exact):

@@ -203,9 +203,7 @@ def test_a_random_seed_is_kept_and_never_shown(server):
     assert secret.check("a") == [True]
 
 
-@pytest.mark.parametrize(
-    "needs, kind", [([], "bloom"), (["--removal"], "cuckoo"), (["--no-false-positives"], "exact")]
-)
+@pytest.mark.parametrize("needs, kind", [([], "bloom"), (["--removal"], "cuckoo")])
 def test_plan_gives_settings_that_make_the_filter_it_describes(server, needs, kind):
     text = run_cli("plan", "--capacity", "1e6", "--fp-rate", "0.01", *needs).stdout
     status = (

@@ -82,6 +82,7 @@ def test_every_operation_answers_as_described(server, document):
         call("put", named + "2/import", call("get", named + "/export"), binary)
         call("delete", named + "2")
         call("get", named + "2", status=404)
+    call("put", "/v1/filters/exact", {})
     call("put", "/v1/filters/r", {"capacity": 1000, "fp_rate": 0.01, "when_full": "rotate"})
     call("post", "/v1/filters/r/rotate", {"capacity": 2000})
     call("put", "/v1/filters/m", {"capacity": 1000, "fp_rate": 0.01, "when_full": "saturate"})
@@ -116,7 +117,9 @@ def test_it_lists_exactly_the_fields_and_choices_that_exist(server, document, st
     windowed = server.filter("f", capacity=10, fp_rate=0.1, window="1h")
     cache = server.cache("c", capacity=10)
     shared = start("--store", redis.url).cache("shared", capacity=10, shared=True)
-    assert {*damaged, *windowed.status(), *shared.status()} == set(schemas["Status"]["properties"])
+    exact = server.put("/v1/filters/exact", {}).ok().json
+    fields = {*damaged, *windowed.status(), *shared.status(), *exact}
+    assert fields == set(schemas["Status"]["properties"])
     assert set(damaged) - {"unavailable"} == set(schemas["Status"]["required"])
     for named, schema in [(windowed, "FilterSettings"), (cache, "CacheSettings")]:
         assert set(named.status()["settings"]) == set(schemas[schema]["properties"])

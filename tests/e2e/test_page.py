@@ -6,6 +6,7 @@ import re
 
 import pytest
 from harness import numbered, require_program, wait_until
+from monitoring import spilled
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
@@ -90,7 +91,7 @@ def test_an_empty_server_shows_a_command_that_works(server, page):
     url, body = re.fullmatch(r"curl -X PUT (\S+) -d '(.*)'", page.wait_for("#command")[0]).groups()
     server.put(url.removeprefix(server.url), body).ok()
     assert page.wait_for(".name") == ["seen"]
-    assert page.all("#empty") == [] and page.all(".measured") == ["–"]
+    assert page.all("#empty") == [] and page.all(".fullness")[0].startswith("0 keys")
     server.stop()
     assert "out of date" in page.wait_for("#trouble")[0]
     assert page.all("#verdict") == ["Status unknown"]
@@ -138,6 +139,23 @@ def test_the_worst_come_first_with_their_history_and_skips(server, page):
     light = page.style("body", "background-color")
     page.emulate(340, "dark")
     assert page.style("body", "background-color") != light
+    assert page.all("html", "scrollWidth")[0] <= 340
+
+
+def test_an_exact_filter_shows_its_guard_and_no_target(start, page):
+    server = start("--max-memory", "8MiB")
+    jobs = spilled(server, "jobs")
+    jobs.count_seen("check", numbered("key", 0, 7))
+    server.cache("users", capacity=10, kind="exact")
+    status = jobs.status()
+    page.driver.get(server.url)
+    assert page.wait_for(".guard dd") == ["7", "40K", *[str(status["misses"])] * 2]
+    assert page.all(".guard_fp_rate") == [f"{status['guard_fp_rate'] * 100:.3g}%"]
+    assert page.all(".disk_bytes") == [f"{status['disk_bytes'] / 1024:.3g} KiB"]
+    assert re.fullmatch(r"40K keys · room for [\d.]+M more", page.all(".fullness")[0])
+    assert page.all("#verdict") == ["All is well: 2 ok"]
+    assert page.all(".exact :is(.target, .measured, .plot)") == [] and page.all(".target") == ["1%"]
+    page.emulate(340, "dark")
     assert page.all("html", "scrollWidth")[0] <= 340
 
 

@@ -11,7 +11,8 @@
  *   type: string, unavailable?: boolean, settings?: Settings, n?: Figure, capacity?: Figure,
  *   saturation?: Figure, fill?: Figure, generations?: Figure, memory_bytes?: Figure,
  *   distinct_keys?: Figure, expected_wrong_skips?: Figure, entries?: Figure, hits?: Figure,
- *   bloom_misses?: Figure, bloom_fp?: Figure}} Status
+ *   bloom_misses?: Figure, misses?: Figure, bloom_fp?: Figure, guard_fp_rate?: Figure,
+ *   disk_bytes?: Figure}} Status
  * @typedef {{time: string, digest: string, verdict: string, key?: string, key_base64?: string,
  *   context?: string}} Skip
  */
@@ -128,6 +129,14 @@ function makesRoom({settings}) {
   return settings != null && ['grow', 'rotate'].includes(settings.when_full);
 }
 
+/**
+ * A cache of kind exact has no guard over a disk, so it is shown as any other cache.
+ * @param {Status} status
+ */
+function isExact(status) {
+  return status.guard_fp_rate != null;
+}
+
 /** @returns {Promise<Status[]>} Worst first. The order holds still while no health changes. */
 async function getStatuses() {
   const lists = await Promise.all(['filter', 'cache'].map(async (type) => {
@@ -190,7 +199,12 @@ function plot(svg, samples) {
 /** @param {Status} status */
 function factsOf(status) {
   /** @type {[string, Figure, (figure: number) => string][]} */
-  const facts = [
+  const facts = isExact(status) ? [
+    ['keys ever added', status.distinct_keys, count],
+    ['guard fill', status.fill, percent],
+    ['generations', status.generations, count],
+    ['memory', status.memory_bytes, size],
+  ] : [
     ['expected wrong skips', status.expected_wrong_skips, count],
     ['entries', status.entries, count],
     ['hits', status.hits, count],
@@ -203,6 +217,16 @@ function factsOf(status) {
   ];
   return facts.flatMap(([label, figure, format]) => figure == null ?
     [] : [element('div', {}, element('dt', {}, label), element('dd', {}, format(figure)))]);
+}
+
+/** @param {Status} status */
+function fullnessOf(status) {
+  const {n, capacity, settings} = status;
+  if (isExact(status) && settings && settings.when_full === 'grow') {
+    return `${count(n)} keys · room for ${count((capacity || 0) - (n || 0))} more`;
+  }
+  return `${percent(status.saturation)} · ${count(n)} of ${count(capacity)}` +
+    (makesRoom(status) ? ' · makes room' : ' keys');
 }
 
 /** @param {Skip} skip */
@@ -247,6 +271,7 @@ class Card {
     root.dataset.health = status.health;
     root.classList.toggle('unavailable', Boolean(status.unavailable));
     root.classList.toggle('makes-room', makesRoom(status));
+    root.classList.toggle('exact', isExact(status));
     const about = settings ?
       [`${settings.kind} ${status.type}`, settings.when_full, settings.window] :
       [status.type, 'unavailable'];
@@ -254,12 +279,17 @@ class Card {
       name: status.name,
       health: status.health,
       about: [...about, !isLocal && status.source].filter(Boolean).join(' · '),
-      fullness: `${percent(saturation)} · ${count(status.n)} of ${count(status.capacity)}` +
-        (makesRoom(status) ? ' · makes room' : ' keys'),
+      fullness: fullnessOf(status),
       estimated: percent(status.estimated_fp_rate),
       measured: percent(status.measured_fp_rate),
       target: percent(target),
       advice: status.advice,
+      guard_fp_rate: percent(status.guard_fp_rate),
+      disk_bytes: size(status.disk_bytes || 0),
+      hits: count(status.hits),
+      bloom_misses: count(status.bloom_misses),
+      misses: count(status.misses),
+      bloom_fp: count(status.bloom_fp),
     };
     for (const [part, text] of Object.entries(texts)) setText(find(`.${part}`, root), text);
     find('.level', root).style.width = `${Math.min(saturation || 0, 1) * 100}%`;
@@ -282,6 +312,7 @@ class Card {
   }
 
   async fetchHistory() {
+    if (isExact(this.status)) return;
     const {name, source} = this.status;
     /** @type {{now: string, samples: Sample[]}} */
     const history = await get(`v1/history?${new URLSearchParams({name, source})}`)
@@ -354,7 +385,7 @@ function announce(text) {
 function createCommand() {
   const url = new URL('v1/filters/seen', location.href);
   const token = sessionStorage.getItem(TOKEN_KEY) ? ' -H "Authorization: Bearer $TOKEN"' : '';
-  return `curl -X PUT ${url}${token} -d '{"capacity":1e6,"fp_rate":0.001}'`;
+  return `curl -X PUT ${url}${token} -d '{}'`;
 }
 
 function askForToken() {
