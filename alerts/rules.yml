@@ -32,6 +32,28 @@ groups:
           (bloomgauge_items - bloomgauge:fixed_keys) / bloomgauge_capacity >= 0.1
           and bloomgauge_saturation_ratio >= 0.8
 
+      # How fast each exact filter gains keys, again by the slower of two trends. The keys rise
+      # smoothly, whereas the bytes on disk jump with each flush, merge and snapshot.
+      - record: bloomgauge:exact_keys_per_second
+        expr: |
+          (deriv(bloomgauge_items[1h]) < deriv(bloomgauge_items[6h]) or deriv(bloomgauge_items[6h])) > 0
+          and bloomgauge_filter_disk_bytes
+
+      # A key takes 18.6 bytes of disk. A filter is left out if its window or its capacity will stop
+      # its growth before the disk is full.
+      - record: bloomgauge:time_to_full_disk_seconds
+        expr: |
+          bloomgauge_storage_free_bytes / sum without (filter, source) (
+            18.6 * bloomgauge:exact_keys_per_second
+            unless 18.6 * bloomgauge:exact_keys_per_second * bloomgauge_window_seconds
+              < ignoring (filter, source) group_left bloomgauge_storage_free_bytes
+            unless (
+              18.6 * (bloomgauge_capacity - bloomgauge_items)
+                < ignoring (filter, source) group_left bloomgauge_storage_free_bytes
+              and ignoring (type, kind, when_full, shared) bloomgauge_filter_info{when_full!="grow"}
+            )
+          )
+
       - alert: BloomgaugeSaturationForecast
         expr: |
           bloomgauge:time_to_saturation_seconds < 7 * 86400
@@ -61,7 +83,8 @@ groups:
           description: New keys are refused, or raise its false-positive rate. PATCH when_full grow; if that answers 409, rotate it, which forgets its keys.
           runbook_url: docs/runbooks.md#bloomgaugesaturated
 
-      # A cache is left to the saturation and stale alerts, which tell the two causes apart.
+      # A cache is left to the saturation and stale alerts, which tell the two causes apart. An exact
+      # filter has hits too, but no target to pass.
       - alert: BloomgaugeEstimatedFpOverTarget
         expr: bloomgauge_estimated_fp_ratio > bloomgauge_target_fp_ratio unless bloomgauge_cache_hits
         for: 1m
@@ -125,6 +148,24 @@ groups:
           description: Its data is damaged, could not be loaded, or is in a store that is down. The advice in its status says why. Import a backup, or start it afresh.
           runbook_url: docs/runbooks.md#bloomgaugefilterunavailable
 
+      - alert: BloomgaugeRunDamaged
+        expr: bloomgauge_runs_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.filter }} on {{ $labels.instance }} has a damaged run'
+          description: Requests that need the damaged part answer 503. The advice in its status names the file. Rebuild it from its source, or import a backup.
+          runbook_url: docs/runbooks.md#bloomgaugerundamaged
+
+      # Each flush that succeeds clears the gauge for a moment, even while every merge fails.
+      - alert: BloomgaugeRunsFailing
+        expr: max_over_time(bloomgauge_runs_failing[5m]) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.filter }} on {{ $labels.instance }} cannot write or merge its runs'
+          description: Its answers are right, but lookups slow down and adds may soon be refused. The advice in its status says whether disk or memory is short.
+          runbook_url: docs/runbooks.md#bloomgaugerunsfailing
+
       - alert: BloomgaugeConfigUnapplied
         expr: bloomgauge_config_unapplied == 1
         for: 5m
@@ -167,6 +208,15 @@ groups:
           summary: '{{ $labels.instance }} has used {{ $value | humanizePercentage }} of its memory budget'
           description: At the limit, writes that need memory are refused. Raise --max-memory, or delete or bound something.
           runbook_url: docs/runbooks.md#bloomgaugememorylow
+
+      - alert: BloomgaugeDiskForecast
+        expr: bloomgauge:time_to_full_disk_seconds < 7 * 86400
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: 'Exact filters will fill the disk of {{ $labels.instance }} in {{ $value | humanizeDuration }}'
+          description: Writes are then refused. Enlarge the volume, or give the largest filter a window.
+          runbook_url: docs/runbooks.md#bloomgaugediskforecast
 
       - alert: BloomgaugeStorageFailing
         expr: |

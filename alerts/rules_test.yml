@@ -332,6 +332,88 @@ tests:
               description: Older skips cannot be traced. Raise --skip-log-size, or log less.
               runbook_url: docs/runbooks.md#bloomgaugeskiplogshort
 
+  - name: the disk forecast needs exact filters whose growth lasts and has no end in time
+    interval: 1m
+    input_series:
+      # A thousand keys a minute fill 100 MB in under four days.
+      - {series: 'bloomgauge_filter_info{instance="a",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="a",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="a",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="a"}', values: 100000000x289 1000000000x10}
+      - {series: 'bloomgauge_filter_info{instance="two",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="two",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="two",filter="f"}', values: 0+500x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="two"}', values: 100000000x300}
+      - {series: 'bloomgauge_filter_info{instance="two",filter="g",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="two",filter="g"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="two",filter="g"}', values: 0+500x300}
+      - {series: 'bloomgauge_filter_info{instance="long-window",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="long-window",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="long-window",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_window_seconds{instance="long-window",filter="f"}', values: 2592000x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="long-window"}', values: 100000000x300}
+      - {series: 'bloomgauge_filter_info{instance="large-capacity",filter="f",when_full="reject"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="large-capacity",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="large-capacity",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_capacity{instance="large-capacity",filter="f"}', values: 100000000x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="large-capacity"}', values: 100000000x300}
+      # These stay silent.
+      - {series: 'bloomgauge_filter_info{instance="slow",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="slow",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="slow",filter="f"}', values: 0+500x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="slow"}', values: 100000000x300}
+      - {series: 'bloomgauge_filter_info{instance="short-window",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="short-window",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="short-window",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_window_seconds{instance="short-window",filter="f"}', values: 86400x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="short-window"}', values: 100000000x300}
+      - {series: 'bloomgauge_filter_info{instance="small-capacity",filter="f",when_full="reject"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="small-capacity",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="small-capacity",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_capacity{instance="small-capacity",filter="f"}', values: 1000000x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="small-capacity"}', values: 100000000x300}
+      - {series: 'bloomgauge_filter_info{instance="bulk-loaded",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="bulk-loaded",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="bulk-loaded",filter="f"}', values: 0x59 5000000x240}
+      - {series: 'bloomgauge_storage_free_bytes{instance="bulk-loaded"}', values: 100000000x300}
+      - {series: 'bloomgauge_filter_info{instance="in-memory",filter="f",when_full="grow"}', values: 1x300}
+      - {series: 'bloomgauge_filter_disk_bytes{instance="in-memory",filter="f"}', values: 0x300}
+      - {series: 'bloomgauge_items{instance="in-memory",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_items{instance="bloom",filter="f"}', values: 0+1000x300}
+      - {series: 'bloomgauge_storage_free_bytes{instance="bloom"}', values: 100000000x300}
+      - *up
+    promql_expr_test:
+      - {eval_time: 115m, expr: *firing}
+      - eval_time: 190m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomgaugeDiskForecast",severity="warning",instance="a"}'}
+          - {value: 1, labels: '{alertname="BloomgaugeDiskForecast",severity="warning",instance="two"}'}
+          - {value: 1, labels: '{alertname="BloomgaugeDiskForecast",severity="warning",instance="long-window"}'}
+          - {value: 1, labels: '{alertname="BloomgaugeDiskForecast",severity="warning",instance="large-capacity"}'}
+      - {eval_time: 291m, expr: 'ALERTS{instance="a"}'}
+
+  - name: a damaged run pages at once, and failing work on runs warns if it lasts
+    interval: 1m
+    input_series:
+      - {series: 'bloomgauge_runs_damaged{instance="a",filter="damaged"}', values: 0x9 1x19 0x10}
+      - {series: 'bloomgauge_runs_failing{instance="a",filter="failing"}', values: 0x9 1x4 0 1x13 0x10}
+      - {series: 'bloomgauge_runs_damaged{instance="a",filter="blip"}', values: 0x40}
+      - {series: 'bloomgauge_runs_failing{instance="a",filter="blip"}', values: 0x9 1 0x29}
+      - *up
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomgaugeRunDamaged",severity="critical",instance="a",filter="damaged"}'}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomgaugeRunDamaged",severity="critical",instance="a",filter="damaged"}'}
+          - {value: 1, labels: '{alertname="BloomgaugeRunsFailing",severity="warning",instance="a",filter="failing"}'}
+      - {eval_time: 36m, expr: *firing}
+
   - name: down names the sidecar that stopped or never finished loading
     interval: 1m
     input_series:

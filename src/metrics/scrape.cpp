@@ -48,7 +48,7 @@ Value measured(const Status& s) {
 constexpr std::array kFilterGauges = std::to_array<FilterGauge>({
     {"items", "Distinct keys held, stale ones included.",
      [](const Status& s) { return number(s.n); }},
-    {"capacity", "Keys it can hold at the target, as now allocated.",
+    {"capacity", "Keys it can hold at the target, as now allocated; for an exact filter that grows, in the memory and disk that are left.",
      [](const Status& s) { return number(s.capacity); }},
     {"saturation_ratio", "Items divided by capacity. It can pass 1.",
      [](const Status& s) { return number(s.saturation()); }},
@@ -74,18 +74,22 @@ constexpr std::array kFilterGauges = std::to_array<FilterGauge>({
      [](const Status& s) { return s.settings.window != 0 ? Value(to_seconds(s.settings.window)) : std::nullopt; }},
     {"retention_seconds", "How far back every added key is still remembered, up to the window.",
      [](const Status& s) { return s.retention ? Value(to_seconds(*s.retention)) : std::nullopt; }},
-    {"cache_hits", "HIT replies since the cache was created or reset.",
+    {"cache_hits", "A cache's HIT replies since its creation or reset, or an exact filter's seen answers since the start.",
      cache_stat<&CacheStats::hits>},
-    {"cache_bloom_misses", "BLOOM_MISS replies since the cache was created or reset.",
+    {"cache_bloom_misses", "Lookups that the Bloom filter answered alone, over the same time as the hits.",
      cache_stat<&CacheStats::bloom_misses>},
-    {"cache_misses", "Lookups that passed the filter and found nothing, since the cache was created or reset.",
+    {"cache_misses", "Lookups that passed the filter and found nothing, over the same time as the hits.",
      cache_stat<&CacheStats::misses>},
-    {"cache_bloom_fp", "MISS_BLOOM_FP replies since the cache was created or reset.",
+    {"cache_bloom_fp", "The same lookups as the misses. A cache answers them MISS_BLOOM_FP.",
      cache_stat<&CacheStats::misses>},
     {"guard_fp_ratio", "Share of absent keys for which an exact filter reads its disk in vain.",
      [](const Status& s) { return s.guarded ? Value(s.guarded->fp_rate) : std::nullopt; }},
     {"filter_disk_bytes", "Size of an exact filter's runs.",
      [](const Status& s) { return s.guarded ? number(s.guarded->disk_bytes) : std::nullopt; }},
+    {"runs_damaged", "1 once a damaged run of an exact filter has been read.",
+     [](const Status& s) { return s.guarded ? number(!s.guarded->damage.empty()) : std::nullopt; }},
+    {"runs_failing", "1 if an exact filter's last flush or merge of runs failed.",
+     [](const Status& s) { return s.guarded ? number(!s.guarded->failure.empty()) : std::nullopt; }},
     {"cache_entries", "Keys that have a value.",
      [](const Status& s) { return s.cache ? number(s.cache->entries) : std::nullopt; }},
     {"cache_content_bytes", "Size of the entries, as max_bytes counts it.",
@@ -214,7 +218,8 @@ class Collector final : public prometheus::Collectable {
            scrape_.request_memory.limit());
     if (!scrape_.storage) return;
     const StorageStatus& storage = *scrape_.storage;
-    single("storage_bytes", "Size of all data files.", storage.data_bytes);
+    single("storage_bytes", "Size of all data files, without the runs of exact filters.",
+           storage.data_bytes);
     single("storage_free_bytes", "Free space on the disk of the data directory.",
            storage.free_bytes);
     single("journal_bytes", "The part of the data files written since their snapshots.",

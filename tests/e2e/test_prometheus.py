@@ -117,13 +117,16 @@ def busy(stack):
     windowed = server.filter("windowed", capacity=1000, fp_rate=0.01, when_full="rotate",
                              window="1h")
     cache = server.cache("users", capacity=10)
+    exact = server.filter("exact", kind="exact")
     for step in range(2):
+        exact.post("add", numbered("key", step * 500, 500)).ok()
         filling.post("add", numbered("key", step * 500, 500)).ok()
         windowed.post("rotate").ok()
         cache.commands(*(f"PUT_CACHE {i} v" for i in range(10 * 10**step)), "GET 1", "GET absent")
         stack.prometheus.wait_for(f'bloomgauge_cache_hits{{filter="users"}} == {step + 1}')
     stack.prometheus.wait_for('bloomgauge:time_to_saturation_seconds{filter="filling"}')
-    return ["filling", "windowed", "users"]
+    stack.prometheus.wait_for("bloomgauge:time_to_full_disk_seconds")
+    return ["filling", "windowed", "users", "exact"]
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)

@@ -3,12 +3,14 @@
 import inspect
 import json
 import resource
+from contextlib import suppress
 from itertools import compress
 
 import pytest
 
 from harness import numbered, run_cli, wait_until
-from monitoring import ALERTS, Runbook, check_rules, selector
+from monitoring import ALERTS, Runbook, check_rules, selector, spilled
+from test_disk import volume  # noqa: F401
 
 CACHE = "/v1/caches/orders"
 DRILLS = {}
@@ -210,6 +212,40 @@ def unavailable(start, runbook, timeline):
     assert len(list(server.data.glob("*.damaged"))) == 2
 
 
+@drill("RunDamaged")
+def run_damaged(start, runbook, timeline):
+    server = start("--max-memory", "8MiB")
+    orders, keys = spilled(server, "orders"), numbered("key", 0, 40_000)
+    (server.folder / "backup.filter").write_bytes(server.get(f"{orders.path}/export").ok().body)
+    timeline.expect(server, 20)
+    for cure, keys_kept in ((1, 40_000), (2, 0)):
+        wait_until(lambda: orders.status()["disk_bytes"], "a run")
+        for run in server.data.glob("runs/*.run"):
+            with suppress(FileNotFoundError), open(run, "r+b") as file:
+                file.write(b"damage")
+        orders.post("check", keys).refused(503, ".run")
+        timeline.expect(server, 1, "RunDamaged")
+        assert "runs/orders." in runbook.run(0, server)
+        runbook.run(cure, server)
+        timeline.expect(server, 1)
+        assert orders.count_seen("check", keys) == keys_kept
+
+
+@drill("RunsFailing")
+def runs_failing(start, runbook, timeline):
+    server = start("--max-memory", "8MiB")
+    (server.data / "runs").touch()
+    orders = filled(server, 36_000, kind="exact")
+    wait_until(lambda: orders.metric("runs_failing"), "a flush to fail")
+    timeline.expect(server, 11, "RunsFailing")
+    assert "runs/orders." in runbook.run(0, server)
+    assert runbook.run(1, server).splitlines()[-1].startswith("-rw")
+    (server.data / "runs").unlink()
+    wait_until(lambda: orders.status()["health"] == "ok", "the next attempt")
+    timeline.expect(server, 6)
+    assert remembers(orders, 36_000)
+
+
 @drill("ConfigUnapplied")
 def config(start, runbook, timeline):
     server = start()
@@ -313,6 +349,20 @@ def memory(start, runbook, timeline):
     timeline.expect(server.restart(), 16, "MemoryLow")
     runbook.run(2, server, CACHE)
     timeline.expect(server, 1)
+
+
+@drill("DiskForecast")
+def disk_forecast(start, runbook, timeline, volume):  # noqa: F811
+    server = start(*volume.flags, wrapper=volume.wrapper)
+    orders = server.filter("orders", kind="exact")
+    for step in range(15):
+        orders.post("add", numbered("key", step * 4000, 4000)).ok()
+        timeline.hold(server, 10)
+    timeline.expect(server, 1, "DiskForecast")
+    assert 'bloomgauge_filter_disk_bytes{filter="orders"' in runbook.run(0, server)
+    runbook.run(1, server)
+    timeline.expect(server, 1)
+    assert remembers(orders, 60_000)
 
 
 @drill("StorageFailing")

@@ -28,6 +28,7 @@ def varied(start, redis, tmp_path):
         "PUT_CACHE a 1", "PUT_CACHE b 2", "INVALIDATE b",
         "GET a", "GET a", "GET a", "GET b", "GET c", "GET d")
     server.cache("shared", capacity=20, shared=True)
+    server.filter("jobs", capacity=10, when_full="reject").add("a", "a")
     return server
 
 
@@ -53,6 +54,8 @@ def test_gauges_equal_the_status_fields_that_the_manual_names(varied):
     assert len(pairs) >= 19
     for metric, field in pairs:
         named = varied.cache("users") if metric.startswith("cache_") else varied.filter("orders")
+        if field in ("guard_fp_rate", "disk_bytes"):
+            named = varied.filter("jobs")
         value = reduce(dict.get, field.split("."), named.status())
         assert named.metric(metric, source="local") == pytest.approx(value), metric
 
@@ -70,6 +73,7 @@ def test_counters_are_at_zero_before_anything_has_happened(start, redis, varied)
     server = start("--store", redis.url)
     server.filter("orders", capacity=10, fp_rate=0.01)
     server.cache("users", capacity=10)
+    server.filter("jobs", kind="exact")
     varied.delete("/v1/caches/shared").ok()
 
     def counters(of):
@@ -93,6 +97,7 @@ def test_a_reset_clears_the_stats_gauges_but_no_counter(varied):
 def test_a_deleted_filter_leaves_no_series(varied):
     varied.delete("/v1/caches/shared").ok()
     varied.delete("/v1/filters/orders").ok()
+    varied.delete("/v1/filters/jobs").ok()
     assert {labels["filter"] for _, labels, _ in per_filter(varied)} == {"users"}
     varied.delete("/v1/caches/users").ok()
     assert per_filter(varied) == []
