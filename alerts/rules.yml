@@ -153,7 +153,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.filter }} on {{ $labels.instance }} has a damaged run'
-          description: Requests that need the damaged part answer 503. The advice in its status names the file. Rebuild it from its source, or import a backup.
+          description: Requests that need the damaged part answer 503. The advice in its status names the file and the cure.
           runbook_url: docs/runbooks.md#bloomgaugerundamaged
 
       # Each flush that succeeds clears the gauge for a moment, even while every merge fails.

@@ -54,10 +54,12 @@ Assessment assess(const Status& status) {
     return {Health::Critical, fmt::format("It is refusing writes: {}.", status.refusal)};
   }
   if (status.guarded && !status.guarded->damage.empty()) {
+    const std::string_view cure =
+        status.settings.shared
+            ? "restart this sidecar, which loads a new copy from the store"
+            : "rebuild it from its source with POST .../rebuild, or import a backup";
     return {Health::Critical,
-            fmt::format("Some lookups fail, because {}: import a backup, or rebuild it from its "
-                        "source with POST .../rebuild.",
-                        status.guarded->damage)};
+            fmt::format("Some lookups fail, because {}: {}.", status.guarded->damage, cure)};
   }
   // Stale keys only cost a cache lookups, so they alone are never critical.
   const Health overfull =

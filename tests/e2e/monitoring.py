@@ -57,9 +57,9 @@ def selector(name, labels):
     return name + "{" + ",".join(f'{key}="{value}"' for key, value in sorted(labels.items())) + "}"
 
 
-def spilled(server, name):
+def spilled(server, name, **settings):
     """An exact filter of 40,000 keys. Under a --max-memory of 8 MiB, most are in its one run."""
-    named = server.filter(name, kind="exact")
+    named = server.filter(name, kind="exact", **settings)
     named.post("add", numbered("key", 0, 40_000)).ok()
     wait_until(lambda: named.status()["disk_bytes"], "a run")
     return named

@@ -212,6 +212,24 @@ def unavailable(start, runbook, timeline):
     assert len(list(server.data.glob("*.damaged"))) == 2
 
 
+def damage_runs(orders):
+    wait_until(lambda: orders.status()["disk_bytes"], "a run")
+    for run in orders.server.data.glob("runs/*.run"):
+        with suppress(FileNotFoundError), open(run, "r+b") as file:
+            file.write(b"damage")
+    orders.post("check", numbered("key", 0, 40_000)).refused(503, ".run")
+
+
+def test_a_restart_cures_a_damaged_run_of_a_shared_filter(start, redis):
+    server = start("--max-memory", "8MiB", "--store", redis.url)
+    orders = spilled(server, "orders", shared=True)
+    damage_runs(orders)
+    assert "restart this sidecar" in orders.status()["advice"]
+    server.restart()
+    wait_until(lambda: orders.post("check", b"key0").status == 200, "a new copy")
+    assert remembers(orders, 40_000)
+
+
 @drill("RunDamaged")
 def run_damaged(start, runbook, timeline):
     server = start("--max-memory", "8MiB")
@@ -219,11 +237,7 @@ def run_damaged(start, runbook, timeline):
     (server.folder / "backup.filter").write_bytes(server.get(f"{orders.path}/export").ok().body)
     timeline.expect(server, 20)
     for cure, keys_kept in ((1, 40_000), (2, 0)):
-        wait_until(lambda: orders.status()["disk_bytes"], "a run")
-        for run in server.data.glob("runs/*.run"):
-            with suppress(FileNotFoundError), open(run, "r+b") as file:
-                file.write(b"damage")
-        orders.post("check", keys).refused(503, ".run")
+        damage_runs(orders)
         timeline.expect(server, 1, "RunDamaged")
         assert "runs/orders." in runbook.run(0, server)
         runbook.run(cure, server)
