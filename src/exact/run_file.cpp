@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/file.h"
 
 namespace bloomgauge::exact {
@@ -15,7 +16,14 @@ RunFile::~RunFile() {
 
 void RunFile::sync() {
   if (is_synced_) return;
-  File(path_, O_RDONLY).sync();
+  if (is_unsound_) throw Error(Fault::Unavailable, "an earlier sync of {} failed", path_);
+  const File file(path_, O_RDONLY);
+  try {
+    file.sync();
+  } catch (const Error&) {
+    is_unsound_ = true;
+    throw;
+  }
   sync_directory(std::filesystem::path(path_).parent_path());
   is_synced_ = true;
 }

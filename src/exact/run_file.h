@@ -24,7 +24,8 @@ class RunFile {
   uint64_t size() const { return size_; }
   void set_size(uint64_t size) { size_ = size; }
 
-  /// Makes the written file durable, once.
+  /// Makes the written file durable, once. After a failure it always fails, because the system may
+  /// have dropped what it could not write.
   void sync();
   void list() { ++listings_; }
   void unlist() { --listings_; }
@@ -35,6 +36,7 @@ class RunFile {
   std::atomic<uint64_t> size_{0};
   std::atomic<int> listings_{0};
   std::atomic<bool> is_synced_{false};
+  std::atomic<bool> is_unsound_{false};
 };
 
 using RunFiles = std::vector<std::shared_ptr<RunFile>>;

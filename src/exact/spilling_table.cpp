@@ -144,12 +144,22 @@ std::unique_ptr<OrderedTable> SpillingTable::try_make_table(uint64_t most_entrie
   return std::make_unique<OrderedTable>(most_entries, std::move(memory));
 }
 
+uint64_t SpillingTable::largest_table() const {
+  return std::max(kSmallTable, spill_.recent_keys().limit() * kEntriesPerSharedMiB / kMiB);
+}
+
+uint64_t SpillingTable::growth_for(uint64_t keys) const {
+  const uint64_t entries = recent_->size() + keys;
+  if (entries <= recent_->most_entries()) return 0;
+  const uint64_t last_table = 2 * entries > largest_table() / 3 ? largest_table() : 2 * entries;
+  return OrderedTable::bytes_for(keys) + OrderedTable::bytes_for(last_table);
+}
+
 void SpillingTable::make_room(uint64_t entries) {
   if (recent_->size() + entries <= recent_->most_entries()) return;
   const bool drops_removed = !has_runs();
   const uint64_t kept = recent_->size() - (drops_removed ? recent_->removed() : 0);
-  const uint64_t largest =
-      std::max(kSmallTable, spill_.recent_keys().limit() * kEntriesPerSharedMiB / kMiB);
+  const uint64_t largest = largest_table();
   // A table that is half the largest would take too long to copy.
   const uint64_t wanted = std::max(2 * kept, kept + entries);
   const uint64_t size = wanted > largest / 3 ? largest : wanted;
@@ -222,6 +232,7 @@ void SpillingTable::upkeep() {
 /// The cursor is a place, and a piece has every key from there up to the next.
 uint64_t SpillingTable::save(uint64_t cursor, Writer& out) const {
   constexpr uint64_t kEntriesPerPiece = 16384;
+  const MutexLock lock(saving_);
   const std::shared_ptr<const Layers> layers = stack_->layers();
   uint64_t entries = recent_->size();
   for (const Layer& layer : *layers) entries += layer.size();
@@ -250,6 +261,7 @@ std::vector<Hash> SpillingTable::keys_in(Reader& piece) {
 void SpillingTable::load(Reader& piece) { insert_all(keys_in(piece)); }
 
 void SpillingTable::save_runs(Writer& out, Attachments& attachments) {
+  const MutexLock lock(saving_);
   if (recent_->size() != 0) push_recent(recent_->most_entries());
   const std::shared_ptr<const Layers> layers = stack_->layers();
   out.put(coding_.salt, count_, static_cast<uint32_t>(layers->size()));

@@ -43,6 +43,9 @@ class SpillingTable final : public Table {
   /// What to wait for, with no lock held, so that work on these keys will not wait for the disk.
   /// Empty if nothing. For an add it throws if the disk cannot take more.
   std::function<void()> obstacle(Hashes keys, bool adds) const;
+  /// The memory to reserve before that many keys are added or removed. It must come first, because
+  /// taking a change back gives no memory back.
+  uint64_t growth_for(uint64_t keys) const;
   /// How many lookups of absent keys got past a guard since the last call.
   uint64_t take_wasted_reads() const { return wasted_reads_ == 0 ? 0 : wasted_reads_.exchange(0); }
   void describe(Guards& guards) const;
@@ -63,6 +66,7 @@ class SpillingTable final : public Table {
   const Pages& pages() const override;
   void find_in_stack(Step& step) const;
   void count_wasted_reads(const Step& step, size_t keys) const;
+  uint64_t largest_table() const;
   void make_room(uint64_t entries);
   std::unique_ptr<OrderedTable> try_make_table(uint64_t most_entries, bool is_needed) const;
   void push_recent(uint64_t next_entries);
@@ -72,6 +76,9 @@ class SpillingTable final : public Table {
   Coding coding_{random_word()};
   std::shared_ptr<Stack> stack_;
   std::unique_ptr<OrderedTable> recent_;
+  /// Keeps `save_runs`, which is no write and so is never paused, from replacing `recent_` while a
+  /// merge reads it with `save`.
+  mutable Mutex saving_;
   uint64_t count_ = 0;
   mutable std::atomic<uint64_t> wasted_reads_{0};
   int seconds_unwritten_ = 0;

@@ -144,7 +144,7 @@ Layers Stack::choose_merge() const {
       total += last->size();
       largest = std::max(largest, last->size());
       removed += last->run->removed();
-      if (total > kLargestRun + 2 * removed) break;
+      if (total > kLargestRun + 2 * removed || total >= merge_limit_) break;
       const bool purges = first == layers.begin() && removed * 5 > total;
       if (purges || (last != first && total * 2 >= largest * 7)) chosen = last + 1;
     }
@@ -155,17 +155,21 @@ Layers Stack::choose_merge() const {
 
 void Stack::start_work() {
   const MutexLock lock(mutex_);
-  if (is_abandoned_ || steady_clock::now() < retry_at_) return;
-  if (count_tables(*layers_) != 0 && !is_flush_queued_) {
+  if (is_abandoned_) return;
+  const bool has_just_failed = steady_clock::now() < retry_at_;
+  if (!has_just_failed) merge_limit_ = UINT64_MAX;
+  if (count_tables(*layers_) != 0 && !is_flush_queued_ && !has_just_failed) {
     const auto job = [this, pinned = shared_from_this()] {
-      MutexLock starting(mutex_);
-      is_flush_queued_ = false;
-      starting.unlock();
       try {
         flush();
       } catch (const std::exception& error) {
         note_failure("flush_failed", error);
       }
+      // Only now may another follow, so a stalled flush takes just one of the workers.
+      MutexLock ending(mutex_);
+      is_flush_queued_ = false;
+      ending.unlock();
+      start_work();
     };
     spill_.workers().submit(job, "flush");
     is_flush_queued_ = true;
@@ -214,6 +218,8 @@ void Stack::merge_runs(Layers& runs, bool has_oldest) try {
   note_damage(damage);
 } catch (const std::exception& error) {
   note_failure("merge_failed", error);
+  const MutexLock lock(mutex_);
+  merge_limit_ = std::min(merge_limit_, sum_sizes(runs) / 2);
 }
 
 bool Stack::is_behind() const {

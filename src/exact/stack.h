@@ -79,6 +79,9 @@ class Stack : public std::enable_shared_from_this<Stack> {
   std::condition_variable_any merge_ended_;
   bool is_flush_queued_ GUARDED_BY(mutex_) = false;
   Instant retry_at_ GUARDED_BY(mutex_);
+  /// Until `retry_at_`, merges stay below this many entries. So runs do not pile up behind a large
+  /// merge for which there is no room.
+  uint64_t merge_limit_ GUARDED_BY(mutex_) = UINT64_MAX;
   std::string failure_ GUARDED_BY(mutex_);
   std::string damage_ GUARDED_BY(mutex_);
   Instant sampled_at_ GUARDED_BY(mutex_);

@@ -328,10 +328,12 @@ void Chain::replay_remove(Hashes keys, const Homes& homes) {
   }
 }
 
-void Chain::drop_older_copies(Hashes keys, const Homes& homes, std::span<const uint8_t> seen) {
+std::vector<Chain::Copy> Chain::find_older_copies(Hashes keys, const Homes& homes,
+                                                  std::span<const uint8_t> seen) const {
   constexpr uint8_t kHeld = 1;
   constexpr uint8_t kNowhere = 2;
-  if (exact_table(0) == nullptr) return;
+  std::vector<Copy> copies;
+  if (exact_table(0) == nullptr) return copies;
   std::vector<uint8_t> marks;
   for (size_t place = 0; generations_[place].epoch != generations_.back().epoch; ++place) {
     if (marks.empty()) {
@@ -342,11 +344,30 @@ void Chain::drop_older_copies(Hashes keys, const Homes& homes, std::span<const u
     tables_[place]->find(keys, marks, kHeld);
     for (size_t i = 0; i < keys.size(); ++i) {
       if (marks[i] != kHeld) continue;
-      if (homes[i] != kNoHome && homes[i] > place) tables_[place]->remove(keys[i]);
+      if (homes[i] != kNoHome && homes[i] > place) copies.push_back({place, keys[i]});
       marks[i] = 0;  // A batch that filled an epoch may have left a copy in the next as well.
     }
-    refresh(place);
   }
+  return copies;
+}
+
+void Chain::drop(const std::vector<Copy>& copies) {
+  for (const Copy& copy : copies) tables_[copy.place]->remove(copy.key);
+  if (!copies.empty()) refresh();
+}
+
+uint64_t Chain::growth_to_add(uint64_t keys) const {
+  const exact::SpillingTable* const newest = exact_table(tables_.size() - 1);
+  return newest != nullptr ? newest->growth_for(keys) : 0;
+}
+
+/// A table that has not spilled removes keys in place.
+uint64_t Chain::growth_to_remove(uint64_t keys) const {
+  uint64_t most = 0;
+  for (size_t place = 0; place < tables_.size() && exact_table(place) != nullptr; ++place) {
+    if (exact_table(place)->has_runs()) most = std::max(most, exact_table(place)->growth_for(keys));
+  }
+  return most;
 }
 
 }  // namespace bloomgauge

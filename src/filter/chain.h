@@ -69,9 +69,20 @@ class Chain {
   /// Repeats an add from its outcome. `newest_keys` is the newest generation's count after it.
   void replay_add(Hashes keys, const Homes& homes, uint64_t newest_keys);
   void replay_remove(Hashes keys, const Homes& homes);
-  /// Leaves each key of an exact filter in its home alone, so that its tables count it once.
-  /// `seen` saves looking for the keys that were new. It may be empty.
-  void drop_older_copies(Hashes keys, const Homes& homes, std::span<const uint8_t> seen = {});
+  /// A key in an exact table that is older than its home.
+  struct Copy {
+    size_t place;
+    Hash key;
+  };
+  /// `seen` saves looking for the keys that were new. It may be empty. This reads the disk, and so
+  /// may throw.
+  std::vector<Copy> find_older_copies(Hashes keys, const Homes& homes,
+                                      std::span<const uint8_t> seen = {}) const;
+  /// Leaves each of those keys in its home alone, so that the tables count it once.
+  void drop(const std::vector<Copy>& copies);
+  /// As SpillingTable::growth_for, for an add or a remove. It is zero for the other kinds.
+  uint64_t growth_to_add(uint64_t keys) const;
+  uint64_t growth_to_remove(uint64_t keys) const;
   /// As SpillingTable::obstacle, for all of its tables.
   std::function<void()> obstacle(Hashes keys, bool adds) const;
 

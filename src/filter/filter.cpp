@@ -58,7 +58,6 @@ Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const
 
   Chain::Addition addition = add_to_chain(hashes, ticket, effects);
   const uint64_t wasted_reads = take_wasted_reads();
-  chain_.drop_older_copies(hashes.all(), addition.homes, addition.seen);
   Judgement judgement;
   observer_.add(hashes.all(), addition, judgement);
   effects.events.add(Event::Add, hashes.all().size());
@@ -82,6 +81,7 @@ Chain::Addition Filter::add_to_chain(LazyHashes& lazy, const Ticket& ticket,
     if (table_bytes > reserved) memory_.reserve(table_bytes - reserved);
     reserved = std::max(reserved, table_bytes);
   };
+  reserve_up_to(reserved + chain_.growth_to_add(hashes.size()));
 
   Generations before;
   const auto make_room = [&](const Chain& full) {
@@ -93,12 +93,16 @@ Chain::Addition Filter::add_to_chain(LazyHashes& lazy, const Ticket& ticket,
     lazy.require(next.back().shape.halves_read());
     return full.relisted(std::move(next), std::move(spare));
   };
+  std::vector<Chain::Copy> older_copies;
   const auto commit = [&](const Chain::Addition& addition) {
+    // A damaged run must be met before the record, or a refused add would be seen on its retry.
+    older_copies = chain_.find_older_copies(hashes, addition.homes, addition.seen);
     reserve_up_to(chain_.bytes());  // Cuckoo and exact tables grow as they fill.
     commit_keys(Op::Add, hashes, addition.homes, addition.relisted, ticket, addition.seen, effects);
   };
   Chain::Addition addition =
       chain_.add(hashes, Policy(settings_, 0), std::ref(make_room), std::ref(commit));
+  chain_.drop(older_copies);
 
   if (addition.relisted) {
     const Generation& full = before.back();
@@ -122,6 +126,7 @@ Answers Filter::remove(Hashes hashes, std::string_view idempotency_key, const Ef
   if (auto first = recall_or_reserve(ticket, hashes.size(), effects)) return std::move(*first);
   pass_time(false, effects);
 
+  memory_.reserve(chain_.growth_to_remove(hashes.size()));
   Answers removed(hashes.size());
   const Homes homes = chain_.remove(hashes, [&](const Homes& found) {
     std::transform(found.begin(), found.end(), removed.begin(),
@@ -318,7 +323,8 @@ void Filter::add_keys_of(const Table& table, const Effects& effects) {
     Reader in(piece.bytes());
     LazyHashes hashes(exact::SpillingTable::keys_in(in), settings_.seed);
     if (const auto wait = obstacle(hashes.all(), true)) wait();
-    chain_.drop_older_copies(hashes.all(), add_to_chain(hashes, {}, effects).homes);
+    add_to_chain(hashes, {}, effects);
+    memory_.settle(bytes());
   }
 }
 
@@ -467,9 +473,13 @@ void Filter::replay(Op op, Reader& in, const Effects& effects) {
     }
     case Op::Add: {
       const StoredKeys keys = read_keys(in, chain_.generations());
-      if (const auto wait = obstacle(keys.hashes, true)) wait();
+      try {
+        if (const auto wait = obstacle(keys.hashes, true)) wait();
+      } catch (const DiskFailure&) {
+        // A filter must load on a full disk. Its keys stay in memory until there is room.
+      }
       chain_.replay_add(keys.hashes, keys.homes, keys.newest_keys);
-      chain_.drop_older_copies(keys.hashes, keys.homes);
+      chain_.drop(chain_.find_older_copies(keys.hashes, keys.homes));
       observer_.replay_add(keys.hashes, keys.homes);
       break;
     }

@@ -85,18 +85,25 @@ void DataDirectory::load(Catalog& catalog) {
   std::error_code no_runs;
   const std::vector<fs::path> runs{fs::directory_iterator(path() + "/runs", no_runs),
                                    fs::directory_iterator()};
-  std::set<std::string> unreadable;
+  std::set<std::string> loaded;
+  std::set<std::string> set_aside;
+  bool all_loaded = true;
   for (const fs::path& file : paths) {
-    if (file.extension() == ".damaged") unreadable.insert(file.stem().stem().stem());
+    if (file.extension() == ".damaged") set_aside.insert(file.stem().stem().stem());
     const auto named = parse_data_file_name(file);
-    if (named && !load_one(file, named->first, named->second, catalog))
-      unreadable.insert(named->first);
+    if (!named) continue;
+    if (load_one(file, named->first, named->second, catalog)) {
+      loaded.insert(named->first);
+    } else {
+      all_loaded = false;
+    }
   }
   // A crash leaves runs that no data file lists. Their keys are in the journal, or in other runs.
+  // A file that could not be read may need some, even under another name if it was renamed.
   for (const fs::path& run : runs) {
     const std::string filter = exact::Spill::filter_of(run);
-    if (!filter.empty() && !unreadable.contains(filter) && !spill_.was_listed(run))
-      unlink(run.c_str());
+    if (filter.empty() || set_aside.contains(filter) || spill_.was_listed(run)) continue;
+    if (all_loaded || loaded.contains(filter)) unlink(run.c_str());
   }
 }
 
