@@ -75,16 +75,17 @@ Rig::Rig(Storage storage, uint64_t memory_limit) : memory(memory_limit), storage
 void Rig::start() {
   const bool stored = storage_ == Storage::Disk;
   if (stored)
-    disk = std::make_unique<DataDirectory>(DataDirectory::Options{directory.path()}, clock);
+    disk = std::make_unique<DataDirectory>(DataDirectory::Options{directory.path()}, clock, memory);
   skips = std::make_unique<SkipLog>(stored ? directory.path() + "/skips" : "", 4 * kMiB);
-  catalog = std::make_unique<Catalog>(Environment{clock, memory, skips.get()}, disk.get());
+  catalog =
+      std::make_unique<Catalog>(Environment{clock, memory, skips.get(), &spill()}, disk.get());
   if (stored) disk->load(*catalog);
 }
 
 void Rig::restart(const std::function<void()>& while_stopped) {
   for (const auto& holder : catalog->list()) holder->save_tallies(Patience::Unlimited);
-  disk.reset();
   catalog.reset();
+  disk.reset();
   skips.reset();
   if (while_stopped) while_stopped();
   start();

@@ -85,11 +85,13 @@ class Rig {
 
   /// Loads the byte format, without listing the result.
   std::shared_ptr<Holder> load(std::string_view bytes, const std::string& name = "f");
-  /// `while_stopped` may tamper with the files.
+  /// `while_stopped` may tamper with the files. No exact filter may be held across it.
   void restart(const std::function<void()>& while_stopped = {});
+  exact::Spill& spill() { return disk ? disk->spill() : spill_in_memory; }
 
   FakeClock clock;
   Budget memory;
+  exact::Spill spill_in_memory{memory, {}};
   TemporaryDirectory directory;
   std::unique_ptr<SkipLog> skips;
   std::unique_ptr<DataDirectory> disk;

@@ -48,7 +48,7 @@ def test_bad_settings_name_the_field_and_its_range(server):
         ("seed", -1),
     ]:
         server.put("/v1/filters/a", SETTINGS | {field: value}).refused(400, field)
-    server.put("/v1/filters/a", {"capacity": 1}).refused(400, "fp_rate is required")
+    server.put("/v1/filters/a", {"kind": "bloom"}).refused(400, "fp_rate is required")
     server.put("/v1/filters/a", '{"capacity":1,"capacity":2}').refused(400, "twice")
     server.put("/v1/filters/a", b'{"capacity":\xff}').refused(400, "line 1")
     server.put("/v1/filters/a", {"capacity": 1e12, "fp_rate": 1e-9}).refused(507, "--max-memory")

@@ -187,7 +187,7 @@ def test_filters_and_caches_together(server):
 
 @pytest.mark.heavy
 def test_generations(server):
-    f = server.filter("g", capacity=1, fp_rate=0.01, kind="exact")
+    f = server.filter("g", capacity=1, fp_rate=0.01, window="1h")
     for capacity in range(2, 200):
         f.add(str(capacity))
         if (reply := f.patch(capacity=capacity * 100)).status != 200:
@@ -206,6 +206,7 @@ def test_replies_kept_for_idempotency(start):
 def test_at_max_memory_writes_get_507_and_reads_go_on(start):
     server = start("--in-memory", "--max-memory", "4MiB")
     f = server.filter("f", capacity=1000, fp_rate=0.01, kind="exact")
+    bloom = server.filter("b", capacity=1000, fp_rate=0.01)
     cache = server.cache("c", capacity=200_000)
     f.add("a")
     server.put("/v1/caches/c/keys/a", "b").ok()
@@ -215,7 +216,7 @@ def test_at_max_memory_writes_get_507_and_reads_go_on(start):
     for reply in (
         next(reply for reply in puts if reply.status != 200),
         f.post("add", numbered("key", 0, 100_000)),
-        f.patch(capacity=1e6),
+        bloom.patch(capacity=1e6),
         cache.post("rebuild"),
         server.put("/v1/filters/g", {"capacity": 1e6, "fp_rate": 0.01}),
         server.put("/v1/caches/d/import", exported),

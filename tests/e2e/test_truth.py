@@ -279,7 +279,7 @@ def test_a_tight_spell_leaves_no_lasting_harm(start):
 
 
 def test_a_filter_with_120_generations_still_grows(server):
-    f = server.filter("f", capacity=1, fp_rate=0.01, kind="exact")
+    f = server.filter("f", capacity=1, fp_rate=0.01, window="1h")
     for capacity in range(2, 200):
         f.add(str(capacity))
         if f.patch(capacity=capacity * 100).status != 200:

@@ -165,7 +165,9 @@ class FilterModel : public testing::TestWithParam<Settings> {
       ASSERT_EQ(found != skips.end(), seen[i] != 0);
       if (seen[i] == 0) continue;
       EXPECT_EQ(found->key, keys[i]);
-      EXPECT_TRUE(!promises_.held.contains(keys[i]) || found->verdict == Verdict::TruePositive);
+      // A skip that could not have been wrong is shown as true, and needs no verdict.
+      const bool is_true = found->verdict == Verdict::TruePositive || found->estimated_fp_rate == 0;
+      EXPECT_TRUE(!promises_.held.contains(keys[i]) || is_true);
       EXPECT_TRUE(promises_.ever.contains(keys[i]) || found->verdict == Verdict::FalsePositive);
     }
   }

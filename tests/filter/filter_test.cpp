@@ -313,7 +313,7 @@ TEST(Filter, OneBatchCanGrowItFromBlocksIntoTheClassicLayout) {
 
 TEST(Filter, MemoryForTheNextTableIsHeldOnlyWhileAddsHeadForIt) {
   Rig rig;
-  const auto filter = rig.filter({.capacity = 500'000, .fp_rate = 0.01, .kind = Kind::Exact});
+  const auto filter = rig.filter({.capacity = 500'000, .fp_rate = 1e-8, .kind = Kind::Counting});
   const auto spare_after_adding = [&](uint64_t start, uint64_t count) {
     add(*filter, numbered("key", start, count));
     filter->maintain();
@@ -333,7 +333,7 @@ TEST(Filter, MemoryForTheNextTableIsHeldOnlyWhileAddsHeadForIt) {
 TEST(Filter, MemoryForTheNextTableGivesWayToWhatIsAskedFor) {
   for (const bool patches : {true, false}) {
     Rig rig(Rig::Storage::None, 72 * kMiB);
-    const auto filter = rig.filter({.capacity = 400'000, .fp_rate = 0.01, .kind = Kind::Exact});
+    const auto filter = rig.filter({.capacity = 400'000, .fp_rate = 1e-8, .kind = Kind::Counting});
     add(*filter, numbered("key", 0, 45'000));
     filter->maintain();
     ASSERT_LT(rig.memory.available(), 50 * kMiB);

@@ -39,6 +39,20 @@ TEST_F(Version1, FiltersHoldTheirKeysAndNoOthers) {
   }
 }
 
+TEST_F(Version1, AnExactFilterKeepsItsKeysThroughASpill) {
+  {
+    Reservation crowd(rig_.spill().recent_keys());
+    crowd.settle(crowd.budget().limit());
+    add(*rig_.find("exact", Type::Filter), numbered("key", 100, 10'000));
+  }
+  rig_.disk->compact_all();
+  rig_.restart();
+  const auto filter = rig_.find("exact", Type::Filter);
+  EXPECT_GT(filter->status().guarded.value().disk_bytes, 0U);
+  EXPECT_EQ(filter->status().n, 10'100U);
+  EXPECT_EQ(count_seen(check(*filter, numbered("key", 0, 20'000))), 10'100U);
+}
+
 TEST_F(Version1, CachesHoldTheirValuesStaleKeysAndStats) {
   for (const char* name : {"values", "removing"}) {
     const auto cache = rig_.find(name, Type::Cache);
