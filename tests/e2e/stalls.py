@@ -20,12 +20,12 @@ class Disk:
         self.env = {"LD_PRELOAD": str(library), "STALL_DISK_FOLDER": str(folder)}
 
     @contextmanager
-    def stalled(self, call, file_name):
+    def stalled(self, call, file_name, least_bytes=0):
         """Stalls each "write" or "sync" of a file. Yields a check of whether one has waited."""
         order = self._folder / f"{call}.{file_name}"
         waiting = self._folder / f"{order.name}.waiting"
         waiting.unlink(missing_ok=True)
-        order.touch()
+        order.write_text(str(least_bytes))
         try:
             yield waiting.exists
         finally:
