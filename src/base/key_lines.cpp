@@ -263,7 +263,7 @@ bool KeyLineStream::decode() {
 bool KeyLineStream::check_start(bool must_decide) {
   if (!must_decide && text_.find('\n') == kNowhere) return false;
   const std::string_view text = after_signature(text_, subject_);
-  if (content_ == Content::Keys && is_json_document(text)) {
+  if (content_ == Content::OnlyKeys && is_json_document(text)) {
     if (!must_decide) return false;
     throw Error(Fault::Invalid, "{} is a JSON {}, not one key a line; convert it with jq -r '{}'",
                 subject_, trim(text).starts_with('[') ? "array" : "object",
@@ -296,7 +296,7 @@ std::optional<KeyLines> KeyLineStream::next(Wait wait) {
     text = first_lines(text, kPieceLines);
     found.line_feeds = kPieceLines;
   }
-  KeyLines lines = content_ == Content::Keys ? split(text, found) : split_any_text(text, found);
+  KeyLines lines = content_ == Content::OnlyKeys ? split(text, found) : split_any_text(text, found);
   if (lines.text.empty()) throw flaw_in_line(text_, returned_lines_ + 1, subject_);
   returned_bytes_ = lines.text.size();
   returned_lines_ += lines.line_count();

@@ -54,11 +54,11 @@ class KeyLineStream {
 
   enum class Wait { ForFullPiece, ForOneLine };
 
-  /// Keys are what a server takes. With AnyText, each line is among the `keys` even if it is blank
-  /// or longer than a piece, and the input may be a JSON document.
-  enum class Content { Keys, AnyText };
+  /// OnlyKeys is what a server takes. With AnyText, each line is among the `keys` even if it is
+  /// blank or longer than a piece, and the input may be a JSON document.
+  enum class Content { OnlyKeys, AnyText };
 
-  explicit KeyLineStream(std::string subject, Content content = Content::Keys)
+  explicit KeyLineStream(std::string subject, Content content = Content::OnlyKeys)
       : subject_(std::move(subject)), content_(content) {}
 
   void feed(std::string_view bytes);

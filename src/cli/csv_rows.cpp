@@ -68,6 +68,17 @@ std::vector<std::string> names_in(const Row& header) {
   return names;
 }
 
+/// The places of the columns with that name, or if there are none, with that name in another case.
+std::vector<size_t> places_of(std::string_view column, const std::vector<std::string>& names) {
+  const bool is_spelled_so = std::ranges::find(names, column) != names.end();
+  std::vector<size_t> places;
+  for (size_t place = 0; place < names.size() && !column.empty(); ++place) {
+    if (is_spelled_so ? names[place] == column : equals_ignoring_case(names[place], column))
+      places.push_back(place);
+  }
+  return places;
+}
+
 class CsvRows final : public RecordReader {
  public:
   explicit CsvRows(std::string column) : column_(std::move(column)) {}
@@ -101,8 +112,7 @@ class CsvRows final : public RecordReader {
     for (const char separator : {',', ';', '\t', '|'}) {
       Row row;
       if (!scan(header, separator, row) || row.has_text_after_quote) continue;
-      const std::pair merit(!column_.empty() && std::ranges::count(names_in(row), column_) != 0,
-                            row.cells.size());
+      const std::pair merit(!places_of(column_, names_in(row)).empty(), row.cells.size());
       if (merit <= best_merit) continue;
       best = separator;
       best_merit = merit;
@@ -119,16 +129,17 @@ class CsvRows final : public RecordReader {
     }
     names_ = names_in(row_);
     header_ = row_.without_line_end();
-    const auto count = std::ranges::count(names_, column_);
-    if (!column_.empty() && count == 0) {
+    const std::vector<size_t> places = places_of(column_, names_);
+    if (!column_.empty() && places.empty()) {
       refuse(fmt::format(
           "is the header, {}, and has no column {}; give one of its names, or if the header comes "
           "later, drop the lines above it with tail -n +N",
           quote(header_), quote(column_)));
     }
-    if (!column_.empty() && count > 1)
-      refuse(fmt::format("has {} columns named {}; rename the others", count, quote(column_)));
-    place_ = static_cast<size_t>(std::ranges::find(names_, column_) - names_.begin());
+    if (places.size() > 1)
+      refuse(
+          fmt::format("has {} columns named {}; rename the others", places.size(), quote(column_)));
+    if (!places.empty()) place_ = places.front();
     // Excel needs the mark to read the output as UTF-8.
     records.header.append(file_->had_bom() ? kBom : "").append(row_.text);
   }

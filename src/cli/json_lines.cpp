@@ -33,11 +33,10 @@ class JsonLines final : public RecordReader {
     if (const auto error = parser_.parse(json.data(), json.size()).get(root);
         error != simdjson::SUCCESS)
       refuse(why_not_json(json, error));
-    simdjson::dom::element value;
     const auto found = field_.starts_with('/') ? root.at_pointer(field_) : root.at_key(field_);
     if (found.error() != simdjson::SUCCESS)
       refuse(fmt::format("has no field {}; {}", quote(field_), advice_for(root)));
-    value = found.value_unsafe();
+    const simdjson::dom::element value = found.value_unsafe();
     std::string_view text;
     const bool is_string = value.get(text) == simdjson::SUCCESS;
     if (value.is_null() || (is_string && text.empty())) {
@@ -54,8 +53,8 @@ class JsonLines final : public RecordReader {
       return "is not a JSON object; for a column of CSV, add --csv";
     if (error == simdjson::NUMBER_ERROR)
       return "has a number that is malformed or past 64 bits; put it in quotes";
-    return "is not one whole JSON value; if values span lines, convert them with jq -c ., or an "
-           "array with jq -c '.[]'";
+    return "is not one whole JSON value; mend it, with null for any NaN or Infinity, or if values "
+           "span lines, convert them with jq -c ., or an array with jq -c '.[]'";
   }
 
   std::string_view advice_for(simdjson::dom::element root) const {

@@ -24,7 +24,7 @@ bool becomes_readable(int descriptor, steady_clock::time_point deadline) {
 
 KeyFile::KeyFile(const std::string& path, KeyLineStream::Content content)
     : stream_(path == "-" ? "standard input" : path, content),
-      linger_(content == KeyLineStream::Content::Keys ? 200 : 10) {
+      linger_(content == KeyLineStream::Content::OnlyKeys ? 200 : 10) {
   if (path == "-") return;
   descriptor_ = file_.emplace(path, O_RDONLY).descriptor();
   size_ = file_->size();

@@ -15,7 +15,7 @@ class KeyFile {
  public:
   /// "-" is standard input.
   explicit KeyFile(const std::string& path,
-                   KeyLineStream::Content content = KeyLineStream::Content::Keys);
+                   KeyLineStream::Content content = KeyLineStream::Content::OnlyKeys);
 
   /// What messages call it.
   const std::string& subject() const { return stream_.subject(); }

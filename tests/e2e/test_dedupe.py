@@ -159,6 +159,8 @@ def test_a_column_of_csv_with_rows_that_span_batches(separator):
 def test_csv_quotes_empty_rows_and_joined_files():
     data = b'\nid,n\n1,5" nail\n"1",b\n,\n\nid,n\n2,c\n2,c'
     assert dedupe(data, "--csv", "--field", "id") == b'id,n\n1,5" nail\n2,c\n'
+    assert dedupe(data, "--csv", "--field", "ID") == b'id,n\n1,5" nail\n2,c\n'
+    assert dedupe(b"ID,id\n1,a\n1,b\n", "--csv", "--field", "id") == b"ID,id\n1,a\n1,b\n"
     assert dedupe(data, "--csv") == b'id,n\n1,5" nail\n"1",b\n2,c\n'
 
 
