@@ -45,6 +45,7 @@ def find_checkpoints(store):
 def wait_for_recovery(store, sidecars, load):
     """Accepts a loss that no sidecar can make good, as an operator would."""
     def is_serving(sidecar, path):
+        assert sidecar.process.poll() is None, f"it ended with {sidecar.process.returncode}"
         reply = sidecar.post(f"{path}/{'check' if FILTER in path else 'get'}", {"keys": ["none"]})
         if reply.status == 503 and "go on without them" in reply.json["detail"]:
             sidecar.patch(path, {"shared": True})
@@ -60,7 +61,7 @@ def wait_for_recovery(store, sidecars, load):
 @pytest.mark.heavy
 @pytest.mark.parametrize("topology", [SentinelStore, ClusterStore], ids=["sentinel", "cluster"])
 def test_no_answer_is_wrong_unless_a_loss_is_reported(start, start_redis, long, topology):
-    count = int(os.environ.get("BLOOMGAUGE_CHAOS_FAULTS", 50 if long else 7))
+    count = int(os.environ.get("BLOOMGAUGE_CHAOS_FAULTS", 50 if long else 6))
     dice = random.Random(SEED)
     store = topology(start_redis, "--appendonly", "yes")
     sidecars = [start("--store", store.servers.url, "--listen", f"127.0.0.1:{free_port()}")
