@@ -32,7 +32,10 @@ def lose_the_log(redis):
 @pytest.mark.parametrize("go_back", [crash, flush, lose_the_log])
 def test_running_sidecars_put_back_all_that_the_store_lost(start, redis, servers, go_back):
     (a, b), (cache, other_cache) = filters(servers, capacity=1e5), caches(servers)
-    cache.commands("PUT_CACHE invalidated 1", "PUT_CACHE changed 1")
+    b.add("early")
+    other_cache.commands("PUT_CACHE invalidated 1", "PUT_CACHE changed 1")
+    # A roll call waits only for the sidecars that the others have heard of.
+    assert a.check("early") == [True] and values(cache, "changed") == ["1"]
     redis("SAVE")
     fill(a, "key", 100_000)
     first_reply = b.post("add", "once\n", headers={"Idempotency-Key": "k"}).ok().text

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import free_port, numbered, run_cli, wait_until
+from monitoring import read_doc
 from redis_servers import Kvrocks
 from sidecars import (CACHE, DURABLE, FILTER, IMPATIENT, MeddlingProxy, answers, caches, fill,
                       filters, frozen, holds, probe, rollbacks, sidecars, values, wait_for_refusal,
@@ -23,6 +24,7 @@ LEAST_USER = (
     "ACL SETUSER bloomgauge on >PASSWORD ~bloomgauge:* +xadd +xrange +xtrim +get +set +del +exists "
     "+pexpire +persist +hget +hmget +hset +eval +evalsha +time +info +role +ping +select +asking "
     "+cluster|slots +cluster|nodes +scan +unlink +getrange +strlen +pttl +pfcount +hdel")
+MANUALS_USER = re.search(r"^ACL SETUSER .*", read_doc("scaling-out"), re.MULTILINE)[0]
 
 
 def stored_bytes(redis):
@@ -228,9 +230,10 @@ def test_a_stop_under_load_is_clean_and_keeps_what_was_acknowledged(start, redis
     assert rollbacks([server], "unconfirmed") == rollbacks([server], "lost") == 0
 
 
-def test_the_least_user_has_all_that_is_needed(start, redis):
+@pytest.mark.parametrize("user", [LEAST_USER, MANUALS_USER], ids=["least", "manual"])
+def test_a_restricted_user_has_all_that_is_needed(start, redis, user):
     load_sample(redis)
-    redis(*LEAST_USER.split())
+    redis(*user.split())
     server = start("--store", f"redis://bloomgauge:PASSWORD@{redis.source}")
     join_all(server)
     named = server.filter("f", **FILTER | {"shared": False})
