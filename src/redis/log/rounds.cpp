@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/deferred.h"
 #include "base/finally.h"
 #include "base/units.h"
 
@@ -53,7 +54,8 @@ void Rounds::submit(Operation& operation, Sequencer::Done done) {
   if (is_turn_taken_ || waiting_for_turn_ > 0 || pace_ == Pace::OnTick) return;
   is_turn_taken_ = true;
   lock.unlock();
-  start(false);
+  // The requests that the event loop has yet to read can then share this round.
+  Deferred::defer([this, pinned = owner_.pin()] { start(false); });
 }
 
 void Rounds::tick(milliseconds idle) {
@@ -330,6 +332,8 @@ void Rounds::pass_turn(Pace pace, bool may_wait) {
   lock.unlock();
 
   if (goes_on) start(may_wait);
+  Deferred wakeups;  // Each event loop is woken once, when all its answers are ready.
+  const Deferred::Scope scope(wakeups);
   for (const Waiter& waiter : answered) waiter.done(waiter.refusal);
 }
 

@@ -28,9 +28,10 @@ constexpr Millis kOverdueCheckInterval = 500;
 EventLoop::EventLoop(std::function<void(const Connection&)> on_close)
     : on_close_(std::move(on_close)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      wakeup_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
+      wakeup_(std::make_shared<Wakeup>()) {
+  wakeup_->event = Descriptor(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
   epoll_event event{.events = EPOLLIN};
-  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wakeup_.get(), &event) != 0) {
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wakeup_->event.get(), &event) != 0) {
     throw Error(Fault::Internal, "cannot start an event loop: {}", system_error_text());
   }
   threads_.submit([this] { run(); });
@@ -46,9 +47,14 @@ EventLoop::~EventLoop() {
 
 template <class Change>
 void EventLoop::post(Change change) {
-  const MutexLock lock(mail_mutex_);
+  // Once the mail is there, the loop may read it and be destroyed.
+  Deferred::Task wake = [wakeup = wakeup_] {
+    if (!wakeup->is_signalled.exchange(true)) eventfd_write(wakeup->event.get(), 1);
+  };
+  MutexLock lock(mail_mutex_);
   change(mail_);
-  if (!std::exchange(has_mail_, true)) eventfd_write(wakeup_.get(), 1);
+  lock.unlock();
+  Deferred::defer(std::move(wake));
 }
 
 void EventLoop::adopt(std::unique_ptr<Connection> connection) {
@@ -64,9 +70,10 @@ void EventLoop::resume(Client& client) {
 }
 
 void EventLoop::run() {
+  const Deferred::Scope scope(deferred_);
   while (!stopping_) {
     if (ready_.empty() && turns_.empty()) {
-      poll();
+      find_work();
     } else if (!advance(take_next())) {
       return;
     }
@@ -93,12 +100,24 @@ void EventLoop::stand_by() {
   }
 }
 
-/// Waits for something to happen, and queues the clients that can go on.
-void EventLoop::poll() {
+/// Deferred tasks wait for as long as more requests are ready to join them, up to a turn.
+void EventLoop::find_work() {
+  if (deferred_.is_empty()) return poll(true);
+  const auto now = steady_clock::now();
+  if (!deferred_due_) deferred_due_ = now + kLongestTurn;
+  poll(false);
+  if (!ready_.empty() && now < *deferred_due_) return;
+  deferred_due_.reset();
+  deferred_.run();
+}
+
+/// Queues the clients that can go on.
+void EventLoop::poll(bool may_sleep) {
   if (now_ >= next_overdue_check_) drop_overdue();
   std::array<epoll_event, 256> events;
-  const int count = epoll_wait(epoll_.get(), events.data(), events.size(),
-                               clients_.empty() ? -1 : kOverdueCheckInterval);
+  const int patience = clients_.empty() ? -1 : kOverdueCheckInterval;
+  const int count =
+      epoll_wait(epoll_.get(), events.data(), events.size(), may_sleep ? patience : 0);
   now_ = steady_now();
   bool has_mail = false;
   for (const epoll_event& event : std::span(events).first(std::max(0, count))) {
@@ -120,11 +139,11 @@ void EventLoop::poll() {
 }
 
 void EventLoop::read_mail() {
-  MutexLock lock(mail_mutex_);
   eventfd_t ignored = 0;
-  eventfd_read(wakeup_.get(), &ignored);
+  eventfd_read(wakeup_->event.get(), &ignored);
+  wakeup_->is_signalled = false;
+  MutexLock lock(mail_mutex_);
   Mail mail = std::exchange(mail_, {});
-  has_mail_ = false;
   lock.unlock();
 
   for (std::unique_ptr<Connection>& connection : mail.adopted) {

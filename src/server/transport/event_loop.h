@@ -5,9 +5,11 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
+#include "base/deferred.h"
 #include "base/mutex.h"
 #include "base/workers.h"
 #include "server/transport/connection.h"
@@ -47,6 +49,11 @@ class EventLoop {
     std::vector<Client*> resumed;
     bool wakes_all = false;
   };
+  /// Tells the loop that it has mail.
+  struct Wakeup {
+    Descriptor event;
+    std::atomic<bool> is_signalled{false};
+  };
 
   template <class Change>
   void post(Change change) EXCLUDES(mail_mutex_);
@@ -54,7 +61,8 @@ class EventLoop {
 
   void run();
   void stand_by();
-  void poll();
+  void find_work();
+  void poll(bool may_sleep);
   void read_mail();
   void enqueue(Client& client);
   Client& take_next();
@@ -65,13 +73,16 @@ class EventLoop {
 
   const std::function<void(const Connection&)> on_close_;
   const Descriptor epoll_;
-  const Descriptor wakeup_;
+  const std::shared_ptr<Wakeup> wakeup_;
+  /// What requests have put off. It is not the thread's own, so that a standby can run it.
+  Deferred deferred_;
 
   // These belong to the thread that is the loop.
   std::unordered_map<int, Client> clients_;
   std::deque<Client*> ready_;
   std::deque<Client*> turns_;
   std::chrono::steady_clock::time_point turns_due_;
+  std::optional<std::chrono::steady_clock::time_point> deferred_due_;
   bool taking_turns_ = false;
   Client* current_ = nullptr;
   Millis now_ = 0;
@@ -85,7 +96,6 @@ class EventLoop {
 
   Mutex mail_mutex_;
   Mail mail_ GUARDED_BY(mail_mutex_);
-  bool has_mail_ GUARDED_BY(mail_mutex_) = false;
 
   Workers threads_;
 };
