@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <unordered_set>
 
 #include "base/finally.h"
 #include "base/log.h"
@@ -96,14 +97,15 @@ void Cache::put(std::span<const Put> puts, Hashes hashes, const Effects& effects
 }
 
 void Cache::require_room_for(std::span<const Put> puts, Hashes hashes) const {
-  uint64_t new_keys = 0;
+  std::unordered_set<std::string_view> new_keys;
   uint64_t content = 0;
   for (size_t i = 0; i < puts.size(); ++i) {
     content += EntryStore::content_bytes({puts[i].key, puts[i].value});
     if (settings_.when_full == WhenFull::Reject && !guard_->table().may_contain(hashes[i]))
-      ++new_keys;
+      new_keys.insert(puts[i].key);
   }
-  if (new_keys != 0 && keys_held() + new_keys > guard_->size().capacity) throw guard_is_full();
+  if (!new_keys.empty() && keys_held() + new_keys.size() > guard_->size().capacity)
+    throw guard_is_full();
   memory_.require_spare(content, memory_.budget().obtainable());
 }
 

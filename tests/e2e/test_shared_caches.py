@@ -45,7 +45,7 @@ def test_every_kind_and_policy_answers_as_a_local_cache_does(start, servers):
             continue
         sides, dice = caches(servers, name, **settings), random.Random(seed)
         for step in range(24):
-            keys = [f"key{i}" for i in dice.sample(range(80), 6)]
+            keys = [f"key{dice.randrange(80)}" for _ in range(6)]
             is_put, replies = dice.random() < 0.7, []
             for writer, reader in ([alone.cache(name)] * 2, (sides[step % 2], sides[1 - step % 2])):
                 reply = (put_all(writer, keys[:4], str(step)) if is_put
