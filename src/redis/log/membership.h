@@ -25,12 +25,19 @@ class Membership {
     return ledger.server != server || ledger.roll.is_being_called() ||
            std::chrono::steady_clock::now() >= next_heartbeat_;
   }
+  /// Whether the other members have had time to read its first mark. Until then, a roll call after
+  /// the store lost that mark would not wait for this sidecar, so it must not acknowledge a write.
+  bool is_known() const { return known_at_ && std::chrono::steady_clock::now() >= *known_at_; }
+  bool has_marked() const { return known_at_.has_value(); }
   void hasten_heartbeat() { next_heartbeat_ = {}; }
 
   /// Call it only once the copy's place has been found in the log on `server`.
   std::string mark(const Ledger& ledger, uint64_t server) {
     next_heartbeat_ =
         std::chrono::steady_clock::now() + std::chrono::milliseconds(Roll::kHeartbeat);
+    const bool is_news = !ledger.roll.is_empty() && !ledger.roll.lists(member_);
+    if (is_news || !known_at_)
+      known_at_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(is_news ? 300 : 0);
     Writer entry = begin_entry(EntryKind::Mark, {member_, ++marks_});
     entry.put(server, ledger.branch);
     return entry.take();
@@ -53,6 +60,7 @@ class Membership {
   /// It starts at random, because a member's id can pass to the next process.
   uint64_t marks_ = random_word() / 2;
   std::chrono::steady_clock::time_point next_heartbeat_;
+  std::optional<std::chrono::steady_clock::time_point> known_at_;
 };
 
 }  // namespace bloomgauge::redis

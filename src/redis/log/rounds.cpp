@@ -127,7 +127,7 @@ void Rounds::start(bool may_wait) {
   std::vector<Waiter> writes;
   {
     const MutexLock lock(mutex_);
-    if (is_serving() && outbox_.is_empty() && !writes_.empty()) {
+    if (is_serving() && membership_.is_known() && outbox_.is_empty() && !writes_.empty()) {
       if (!may_wait) return on_worker("rounds", [this] { start(true); });
       writes.swap(writes_);
     }
@@ -239,6 +239,7 @@ Rounds::Pace Rounds::follow(const Page& page) {
   if (is_serving()) {
     if (copy_.holder->is_expiry_due() && !round_has_mark_) return Pace::AtOnce;
     move_all(reading_, answered_);
+    if (!membership_.is_known()) return membership_.has_marked() ? Pace::OnTick : Pace::AtOnce;
     return outbox_.is_empty() ? Pace::OnRequest : Pace::AtOnce;
   }
   if (server_ && membership_.is_mark_awaited(copy_.ledger, *server_) && !round_has_mark_)
