@@ -6,7 +6,7 @@ from functools import partial
 from . import forms
 from .bench import Bench, milliseconds, rate
 from .datasets import BATCH
-from .load import Address, Load, lookups, new_keys
+from .load import Address, Load, Traffic, lookups, new_keys
 from .machine import cpu_seconds, seconds_taken
 from .report import Figure, Result
 from .servers import DistantlySharedBloomgauge, Redis, SharedBloomgauge
@@ -40,15 +40,23 @@ def many_sidecars(bench: Bench, data: Data, count: int) -> list[Result]:
                 return (cpu_seconds(first.store.pid),
                         sum(cpu_seconds(sidecar.pid) for sidecar in sidecars) / count)
 
-            figures, traffic = [], new_keys(0, held.added)
-            for writes in True, False:
-                before = spent()
-                outcome = Load(bench.machine, everyone, held, forms.as_lines(held, writes, BATCH),
-                               traffic, BATCH_CONNECTIONS * count).run(bench.seconds)
-                figures += [rate(outcome, "keys/s"),
-                            *(Figure(outcome.keys / (end - start), "keys/s")
-                              for start, end in zip(before, spent()))]
-                traffic = lookups(replace(held, added=outcome.keys))
+            def load(writes: bool, traffic: Traffic) -> Load:
+                return Load(bench.machine, everyone, held, forms.as_lines(held, writes, BATCH),
+                            traffic, BATCH_CONNECTIONS * count)
+
+            figures = []
+
+            def measure(writes: bool, traffic: Traffic) -> int:
+                before, outcome = spent(), load(writes, traffic).run(bench.seconds)
+                figures.append(rate(outcome, "keys/s"))
+                figures.extend(Figure(outcome.keys / (end - start), "keys/s")
+                               for start, end in zip(before, spent()))
+                return outcome.keys
+
+            # A sidecar that has just joined holds its first writes for a moment.
+            added = load(True, new_keys(0, count * BATCH)).run().keys
+            added += measure(True, new_keys(added, held.added))
+            measure(False, lookups(replace(held, added=added)))
             return figures
 
     details = [f"{work}, {basis}" for work in ("add", "check")
