@@ -40,8 +40,14 @@ class SentinelStore:
         master = self.servers.master
         return master, next(node for node in self.servers.nodes if node is not master)
 
-    def force_failover(self, _master):
-        self.servers.fail_over()
+    def force_failover(self, master):
+        """Sentinel may give up a failover that it has begun, so it is asked until one is made."""
+        def is_made():
+            if self.servers.master is not master:
+                return True
+            with contextlib.suppress(RedisError):  # One is under way, or no replica is ready.
+                self.servers.sentinels[0]("SENTINEL", "FAILOVER", Sentinel.NAME)
+        wait_until(is_made, "a failover", 60, pause=0.2)
 
     def wait_for_failover(self, master):
         self.servers.wait_for_master_other_than(master)
