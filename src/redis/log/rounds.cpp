@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/deferred.h"
 #include "base/finally.h"
 #include "base/units.h"
 
@@ -53,7 +54,8 @@ void Rounds::submit(Operation& operation, Sequencer::Done done) {
   if (is_turn_taken_ || waiting_for_turn_ > 0 || pace_ == Pace::OnTick) return;
   is_turn_taken_ = true;
   lock.unlock();
-  start(false);
+  // The requests that the event loop has yet to read can then share this round.
+  Deferred::defer([this, pinned = owner_.pin()] { start(false); });
 }
 
 void Rounds::tick(milliseconds idle) {
@@ -125,7 +127,7 @@ void Rounds::start(bool may_wait) {
   std::vector<Waiter> writes;
   {
     const MutexLock lock(mutex_);
-    if (is_serving() && outbox_.is_empty() && !writes_.empty()) {
+    if (is_serving() && membership_.is_known() && outbox_.is_empty() && !writes_.empty()) {
       if (!may_wait) return on_worker("rounds", [this] { start(true); });
       writes.swap(writes_);
     }
@@ -237,6 +239,7 @@ Rounds::Pace Rounds::follow(const Page& page) {
   if (is_serving()) {
     if (copy_.holder->is_expiry_due() && !round_has_mark_) return Pace::AtOnce;
     move_all(reading_, answered_);
+    if (!membership_.is_known()) return membership_.has_marked() ? Pace::OnTick : Pace::AtOnce;
     return outbox_.is_empty() ? Pace::OnRequest : Pace::AtOnce;
   }
   if (server_ && membership_.is_mark_awaited(copy_.ledger, *server_) && !round_has_mark_)
@@ -330,6 +333,8 @@ void Rounds::pass_turn(Pace pace, bool may_wait) {
   lock.unlock();
 
   if (goes_on) start(may_wait);
+  Deferred wakeups;  // Each event loop is woken once, when all its answers are ready.
+  const Deferred::Scope scope(wakeups);
   for (const Waiter& waiter : answered) waiter.done(waiter.refusal);
 }
 
