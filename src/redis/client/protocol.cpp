@@ -26,8 +26,8 @@ void expect(bool sound) {
 template <class Fill>
 void* build(const redisReadTask* task, Reply::Kind kind, Fill fill) noexcept try {
   constexpr int kDeepest = 8;
-  int depth = 0;
-  for (const redisReadTask* level = task; level != nullptr; level = level->parent) ++depth;
+  int depth = 1;
+  for (const redisReadTask* level = task->parent; level != nullptr; level = level->parent) ++depth;
   if (depth > kDeepest) return nullptr;
   Reply& reply = task->parent == nullptr
                      ? *static_cast<Reply*>(task->privdata)
