@@ -29,6 +29,8 @@ def servers(start, redis):
 
 def figures(named):
     status = named.status()
+    if (status["settings"]["kind"], status["settings"]["when_full"]) == ("exact", "grow"):
+        status["capacity"] = None  # It follows each sidecar's free memory and disk.
     return {field: status[field] for field in FIGURES}
 
 

@@ -76,7 +76,9 @@ std::vector<Settings> every_allowed_combination() {
 }
 
 auto visible_state(const Status& s) {
-  return std::tuple(s.settings, s.n, s.capacity, s.generations, s.m, s.k, s.fill,
+  // A growing exact filter's capacity follows the free memory and disk.
+  const bool is_unbounded = s.guarded && s.settings.when_full == WhenFull::Grow;
+  return std::tuple(s.settings, s.n, is_unbounded ? 0 : s.capacity, s.generations, s.m, s.k, s.fill,
                     s.estimated_fp_rate, s.distinct_keys);
 }
 
