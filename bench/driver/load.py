@@ -11,7 +11,7 @@ from .datasets import Dataset
 from .forms import Form
 from .machine import Failure, Machine
 
-UNTIL_DONE = 600.0
+UNTIL_DONE = 3600.0
 
 
 @dataclass(frozen=True)

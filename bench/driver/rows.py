@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from . import exact
 from .bench import Bench, Row
 from .datasets import BATCH, Dataset, Keys, sized_keys, url_keys, word_keys
 from .dedupe import dedupe_command
@@ -121,4 +122,16 @@ SHARED: dict[str, Row] = {
     "shared filter, joining 100M keys": partial(join, data=LARGE),
 }
 
-TABLES = {"Targets": TARGETS, "Other sizes and inputs": OTHER_INPUTS, "Shared": SHARED}
+SPILLED = filter_of(40e6, kind="exact")
+
+EXACT: dict[str, Row] = {
+    "exact, add 40M": partial(exact.add, data=SPILLED),
+    "exact, at rest": partial(exact.footprint, data=SPILLED),
+    "exact, half repeats": partial(exact.check, data=SPILLED),
+    "exact, cold page cache": partial(exact.cold_check, data=SPILLED),
+    "exact, 1 billion keys": partial(
+        exact.at_scale, data=filter_of(1e9, kind="exact"), smaller=SPILLED),
+}
+
+TABLES = {"Targets": TARGETS, "Other sizes and inputs": OTHER_INPUTS, "Exact": EXACT,
+          "Shared": SHARED}

@@ -158,13 +158,16 @@ class Bloomgauge(Server):
     def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         return request(self.port, method, path, body)
 
-    def counter(self, name: str) -> float:
-        """The sum of the series of bloomgauge_NAME_total."""
+    def gauge(self, name: str) -> float:
+        """The sum of the series of bloomgauge_NAME."""
         text = request(self.monitoring_port, "GET", "/metrics").decode()
-        values = re.findall(rf"^bloomgauge_{name}_total(?:\{{.*\}})? (\S+)$", text, re.MULTILINE)
+        values = re.findall(rf"^bloomgauge_{name}(?:\{{.*\}})? (\S+)$", text, re.MULTILINE)
         if not values:
-            raise Failure(f"/metrics has no bloomgauge_{name}_total")
+            raise Failure(f"/metrics has no bloomgauge_{name}")
         return sum(map(float, values))
+
+    def counter(self, name: str) -> float:
+        return self.gauge(f"{name}_total")
 
     def new_drops(self) -> int:
         """The records that the skip log has dropped since the last call."""
