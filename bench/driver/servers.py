@@ -246,9 +246,11 @@ class Redis(Server):
     def distant_round_trip(self) -> float:
         """The median time of a PING through the proxy, in seconds."""
         with socket.create_connection(("127.0.0.1", int(self.address("distant").where))) as link:
-            return statistics.median(
-                seconds_taken(lambda: (link.sendall(b"PING\r\n"), link.recv(100)))
-                for _ in range(50))
+            def ping() -> None:
+                link.sendall(b"PING\r\n")
+                link.recv(100)
+
+            return statistics.median(seconds_taken(ping) for _ in range(50))
 
     def _start_proxy(self) -> None:
         port = self.distant_port = free_port()

@@ -29,7 +29,7 @@ class Call final : public Handler {
   };
 
   /// Throws if the name, the key, the query or the body's stated size will not do.
-  Call(Request& request, const Router::Entry& entry, const Path& path, Backend& backend,
+  Call(Request& http_request, const Router::Entry& entry, const Path& path, Backend& served,
        Pools& pools);
 
   bool is_transfer() const override { return route().place == Place::Transfer; }
