@@ -31,6 +31,7 @@ class Spilled : public testing::Test {
     rig_.spill().workers().wait_until_idle();
     rig_.disk->compact_all();
     rig_.spill().workers().wait_until_idle();
+    rig_.catalog->maintain();  // This counts the memory that the flushes gave back.
   }
 
   std::vector<fs::path> runs() const {

@@ -47,13 +47,14 @@ class ExactParts : public testing::Test {
  protected:
   OrderedTable table_of(const EntryList& entries) {
     OrderedTable table(entries.size(), Reservation(memory_));
-    for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry)
-      table.put(OrderedTable::seek(table.home_of(*entry), *entry), *entry);
+    // In reverse, each entry pushes the others along.
+    for (const Entry entry : EntryList(entries.rbegin(), entries.rend()))
+      table.put(OrderedTable::seek(table.home_of(entry), entry), entry);
     return table;
   }
 
   std::shared_ptr<RunFile> write(const EntryList& entries) {
-    const std::shared_ptr<RunFile> file = spill_.name_run("f");
+    std::shared_ptr<RunFile> file = spill_.name_run("f");
     const OrderedTable table = table_of(entries);
     const exact::Run written(file, *table.read(0, UINT64_MAX), entries.size(), spill_);
     return file;
