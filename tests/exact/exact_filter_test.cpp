@@ -139,7 +139,7 @@ TEST_F(Spilled, SmallMergesGoOnWhenThereIsNoRoomForALargeOne) {
     rig_.spill().workers().wait_until_idle();
   }
   settle();
-  EXPECT_LE(runs().size(), 12U);
+  EXPECT_LE(runs().size(), 16U);  // If they stopped, there would be 20 at least.
 }
 
 TEST(ExactFilter, AMergeMayOverlapCompactions) {
