@@ -13,19 +13,6 @@ Status unless_unavailable(Status status) {
   return status;
 }
 
-/// Reads nothing. Once it has run, a shared holder knows all that other sidecars had done before.
-class CatchUp final : public Operation {
- public:
-  CatchUp() : Operation(Role::Read) {}
-  bool step(Structure& /*structure*/, const Effects& /*effects*/) override { return true; }
-};
-
-/// Returns false if it turns out to have been deleted.
-bool catch_up(Holder& holder) {
-  CatchUp operation;
-  return !holder.sequencer() || holder.run_unless_deleted(operation);
-}
-
 /// Whether the edit is {"shared": true} alone, by which a user accepts a loss. No other PATCH may
 /// do that in passing, least of all one from a config file.
 bool only_shares(const SettingsEdit& edit, Type type) {
@@ -36,7 +23,7 @@ bool only_shares(const SettingsEdit& edit, Type type) {
 
 }  // namespace
 
-/// Held through the disk work of one create, PATCH, import, merge or delete.
+/// Held through the disk work of one create, PATCH, import, merge, rebuild or delete.
 class Catalog::NameLock {
  public:
   NameLock(Catalog& catalog, std::string name) : catalog_(catalog), name_(std::move(name)) {
@@ -95,7 +82,7 @@ Status Catalog::current_status(std::string_view name, Type type) const {
 
 Status Catalog::available_status(std::string_view name, Type type) const {
   const auto holder = find(name, type);
-  if (!catch_up(*holder)) throw no_such(name, type);
+  if (!holder->catch_up()) throw no_such(name, type);
   return unless_unavailable(holder->status());
 }
 
@@ -126,7 +113,7 @@ Catalog::Created Catalog::create(const std::string& name, Settings settings, IfP
   auto old = predecessor(name, settings.type);
   if (old && if_present != IfPresent::Reset) {
     if (if_present != IfPresent::MustMatch) return {old, false};
-    if (catch_up(*old)) {
+    if (old->catch_up()) {
       require_same(name, unless_unavailable(old->status()).settings, settings);
       return {old, false};
     }
@@ -197,7 +184,7 @@ std::shared_ptr<Holder> Catalog::patch(const std::string& name, Type type,
   if (newcomer) newcomer->move_in();
   if (sequencer && !wanted.shared) {
     sequencer->move_out();
-    catch_up(*holder);
+    holder->catch_up();
   }
   holder->set_config_error("");
   return holder;
@@ -220,13 +207,20 @@ std::shared_ptr<Holder> Catalog::merge(const std::shared_ptr<Holder>& loaded) {
   const NameLock lock(*this, loaded->name());
   auto target = find(loaded->name(), Type::Filter);
   if (const auto sequencer = target->sequencer()) {
-    if (!catch_up(*target)) throw no_such(target->name(), Type::Filter);
+    if (!target->catch_up()) throw no_such(target->name(), Type::Filter);
     sequencer->merge(loaded);
   } else {
     target->merge_with(*loaded, storing(*loaded, target));
   }
   log::info("merged", {{"filter", target->name()}});
   return target;
+}
+
+void Catalog::finish_rebuild(const std::shared_ptr<Holder>& holder, Holder& successor,
+                             const std::function<void(const Holder::Store&)>& finish) {
+  const NameLock lock(*this, holder->name());
+  finish(storing(successor, holder));
+  log::info("rebuilt", {{"filter", holder->name()}});
 }
 
 void Catalog::erase(const std::string& name, Type type) {

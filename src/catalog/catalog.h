@@ -70,6 +70,9 @@ class Catalog {
   Created import(const std::shared_ptr<Holder>& loaded);
   /// Adds the keys of a loaded filter to the filter that has its name, and returns that one.
   std::shared_ptr<Holder> merge(const std::shared_ptr<Holder>& loaded);
+  /// Calls `finish` in the name's turn, with the way to store a local `successor` for `holder`.
+  void finish_rebuild(const std::shared_ptr<Holder>& holder, Holder& successor,
+                      const std::function<void(const Holder::Store&)>& finish);
   void erase(const std::string& name, Type type);
   /// Lists one that the archive already holds, with its journal, or one that is unavailable.
   void restore(const std::shared_ptr<Holder>& holder, std::shared_ptr<Journal> journal = {})

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cache/cache.h"
+#include "catalog/capture.h"
 #include "catalog/room.h"
 #include "catalog/snapshot.h"
 #include "filter/filter.h"
@@ -34,6 +35,13 @@ std::unique_ptr<Structure> make_structure(const std::string& name, const Setting
       name, settings, std::move(memory),
       environment.spill != nullptr ? *environment.spill : exact::Spill::unbounded());
 }
+
+/// Reads nothing. Once it has run, a shared holder knows all that other sidecars had done before.
+class CatchUp final : public Operation {
+ public:
+  CatchUp() : Operation(Role::Read) {}
+  bool step(Structure& /*structure*/, const Effects& /*effects*/) override { return true; }
+};
 
 /// Runs work whose failure needs no report here: the journal logs its own, and the work stays due.
 bool succeeds(const std::function<Progress()>& work) {
@@ -89,6 +97,8 @@ Progress Holder::write(Patience patience, Change change, Pause ignored) {
           effects.now = environment_.clock.now();
           effects.agreed_spare.reset();
         }
+        effects.needs_whole_hashes = needs_whole_hashes();
+        if (effects.needs_whole_hashes) effects.keys = capture_;
         change(changed, effects);
         return Progress::Done;
       }
@@ -103,11 +113,20 @@ void Holder::append(std::string_view record) {
   for (Snapshot* snapshot : snapshots_) snapshot->follow(record);
 }
 
+/// Every copy of a shared filter must refuse the same entries, so there only the log decides.
+bool Holder::needs_whole_hashes() const {
+  return log_needs_whole_hashes_ || (capture_ != nullptr && !is_shared_);
+}
+
+void Holder::abandon_capture() {
+  if (capture_ != nullptr) std::exchange(capture_, nullptr)->abandon();
+}
+
 void Holder::publish() {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   const Hashing hashing = structure_->hashing();
   seed_.store(hashing.seed, kRelaxed);
-  halves_read_.store(hashing.halves, kRelaxed);
+  halves_read_.store(needs_whole_hashes() ? Halves::Both : hashing.halves, kRelaxed);
   next_expiry_.store(structure_->next_expiry(), kRelaxed);
   next_garbage_.store(structure_->next_garbage(), kRelaxed);
   memory_bytes_.store(structure_->memory().bytes(), kRelaxed);
@@ -191,6 +210,11 @@ void Holder::run(Operation& operation) {
   if (!run_unless_deleted(operation)) throw no_such(name_, type_);
 }
 
+bool Holder::catch_up() {
+  CatchUp operation;
+  return !sequencer() || run_unless_deleted(operation);
+}
+
 Progress Holder::read_step(Operation& operation, Patience patience) {
   const Millis now = read_time();
   if (next_expiry_ <= now && !is_shared_) {
@@ -215,9 +239,9 @@ Progress Holder::write_step(Operation& operation, Patience patience, Origin orig
     has_become_shared = is_shared_ && origin == Origin::Request;
     if (has_become_shared) return;
     static LiveEventCounts uncounted;
-    operation.is_applied_ =
-        operation.step(changed, {effects.now, effects.records, is_own ? events_ : uncounted,
-                                 effects.discarded, effects.agreed_spare});
+    operation.is_applied_ = operation.step(
+        changed, {effects.now, effects.records, is_own ? events_ : uncounted, effects.discarded,
+                  effects.agreed_spare, effects.needs_whole_hashes, effects.keys});
     if (!syncs_each_write_) return;
     operation.unsynced_ = journal_;
     operation.journal_position_ = journal_->position();
@@ -388,6 +412,7 @@ void Holder::set_pause(Pause pause) {
 /// Freeing a structure takes long, so the caller drops the result once the lock is released.
 std::unique_ptr<Structure> Holder::release_structure() {
   for (Snapshot* snapshot : std::exchange(snapshots_, {})) snapshot->abandon();
+  abandon_capture();
   next_expiry_ = kNever;
   next_garbage_ = kNever;
   evictable_bytes_ = 0;
@@ -439,6 +464,23 @@ void Holder::merge_with(Holder& successor, const Store& store) {
   });
 }
 
+void Holder::replace_with_rebuilt(Holder& successor, const std::function<void()>& complete,
+                                  const Store& store) {
+  with_writes_paused([&] {
+    complete();
+    const Filter* old = nullptr;
+    {
+      const ReadLock lock(lock_);
+      old = dynamic_cast<const Filter*>(structure_.get());
+    }
+    successor.write(Patience::Unlimited, [&](Structure& rebuilt, const Effects& effects) {
+      if (old != nullptr) dynamic_cast<Filter&>(rebuilt).inherit_replies(*old, effects);
+    });
+    successor.tallies_.copy_from(tallies_);
+    take_over(successor, store);
+  });
+}
+
 void Holder::erase(const std::function<void()>& erase_stored) {
   std::unique_ptr<Structure> old;
   with_writes_paused([&] {
@@ -460,6 +502,10 @@ void Holder::start_sharing(std::shared_ptr<Sequencer> sequencer) {
     const MutexLock lock(notes_mutex_);
     sequencer_ = std::move(sequencer);
   }
+  {
+    const WriteLock lock(lock_);
+    abandon_capture();
+  }
   is_shared_ = true;
   open(nullptr);
 }
@@ -473,7 +519,12 @@ void Holder::stop_sharing(const Store& store) {
 }
 
 void Holder::forget_sequencer() {
+  {
+    const WriteLock lock(lock_);
+    abandon_capture();
+  }
   is_shared_ = false;
+  log_needs_whole_hashes_ = false;
   log_time_ = 0;
   clock_offset_ = 0;
   const MutexLock lock(notes_mutex_);

@@ -14,6 +14,7 @@ namespace bloomgauge {
 namespace exact {
 class Spill;
 }
+class Capture;
 class Holder;
 class Snapshot;
 class Workers;
@@ -42,8 +43,8 @@ enum class Progress {
 /// Makes one named filter or cache safe to share between threads. It owns the lock, the journal
 /// and the counters, and its structure carries the charge to the memory budget.
 ///
-/// A reset, import or merge builds the new structure in a second holder that no request can reach,
-/// and this one then takes it over. So a holder lasts as long as its name does.
+/// A reset, import, merge or rebuild makes the new structure in a second holder that no request can
+/// reach, and this one then takes it over. So a holder lasts as long as its name does.
 class Holder final : private RecordSink {
  public:
   /// Holds an empty structure. Follow it with `create`, or with `replay` and `finish_loading`.
@@ -71,6 +72,9 @@ class Holder final : private RecordSink {
   [[nodiscard]] bool run_unless_deleted(Operation& operation);
   /// The same, but throws NotFound instead.
   void run(Operation& operation);
+  /// Waits until a shared one knows all that other sidecars have done. Returns false if it turns
+  /// out to have been deleted.
+  bool catch_up();
   /// Whether the operation's reply will have to wait for the disk or the store.
   bool must_wait(const Operation& operation) const {
     return is_shared_ || (syncs_each_write_ && operation.role() != Operation::Role::Read);
@@ -101,6 +105,10 @@ class Holder final : private RecordSink {
   void replace_with(Holder& successor, const Store& store);
   /// The same for a filter, after adding this one's keys and settings to `successor`.
   void merge_with(Holder& successor, const Store& store);
+  /// The same for a filter that was rebuilt. `complete` is called first, once writes are paused,
+  /// and `successor` then inherits the tallies and the replies for Idempotency-Key.
+  void replace_with_rebuilt(Holder& successor, const std::function<void()>& complete,
+                            const Store& store);
   /// Frees the structure and marks the holder as deleted, unless `erase_stored` throws.
   void erase(const std::function<void()>& erase_stored);
 
@@ -118,6 +126,10 @@ class Holder final : private RecordSink {
   void follow_log(Millis time, uint64_t spare_bytes);
   /// Sets how far the store's clock is ahead of this process's, for reads.
   void set_clock_offset(Millis offset) { clock_offset_ = offset; }
+  /// Sets whether the log says that some sidecar is rebuilding it.
+  void set_log_needs_whole_hashes(bool needs) { log_needs_whole_hashes_ = needs; }
+  /// The time by the store's clock if it is shared, and otherwise by this process's.
+  Millis read_time() const { return environment_.clock.now() + clock_offset_; }
   /// Applies an operation from the log. Another sidecar's is not counted here.
   void apply(Operation& operation, bool is_own);
   /// Ends the windows that are over by the log's time.
@@ -129,6 +141,7 @@ class Holder final : private RecordSink {
   Settings settings() const EXCLUDES(lock_);
 
  private:
+  friend class Capture;
   friend class Snapshot;
 
   /// Which changes must wait. Ending a local filter's window writes no record, so it may go on
@@ -139,7 +152,6 @@ class Holder final : private RecordSink {
 
   Progress advance(Operation& operation, Patience patience, const std::function<void()>& ready);
   Progress take_steps(Operation& operation, Patience patience, Origin origin);
-  Millis read_time() const { return environment_.clock.now() + clock_offset_; }
   Progress read_step(Operation& operation, Patience patience) EXCLUDES(lock_);
   Progress write_step(Operation& operation, Patience patience, Origin origin) EXCLUDES(lock_);
   template <class Change>
@@ -151,7 +163,9 @@ class Holder final : private RecordSink {
   [[nodiscard]] std::unique_ptr<Structure> release_structure() REQUIRES(lock_);
   Structure& structure() const REQUIRES_SHARED(lock_);
   void append(std::string_view record) override REQUIRES(lock_);
-  void forget_sequencer() EXCLUDES(notes_mutex_);
+  void forget_sequencer() EXCLUDES(lock_, notes_mutex_);
+  bool needs_whole_hashes() const REQUIRES(lock_);
+  void abandon_capture() REQUIRES(lock_);
   void publish() REQUIRES(lock_);
   void note_refusal(const Error& error) EXCLUDES(notes_mutex_);
   void let_others_in() const;
@@ -171,6 +185,7 @@ class Holder final : private RecordSink {
   std::string why_unavailable_ GUARDED_BY(lock_);
   std::shared_ptr<Journal> journal_ GUARDED_BY(lock_);
   std::vector<Snapshot*> snapshots_ GUARDED_BY(lock_);
+  Capture* capture_ GUARDED_BY(lock_) = nullptr;
   Pause pause_ GUARDED_BY(lock_) = Pause::None;
   bool is_deleted_ GUARDED_BY(lock_) = false;
 
@@ -189,6 +204,7 @@ class Holder final : private RecordSink {
   std::atomic<Millis> log_time_{0};
   std::atomic<uint64_t> agreed_spare_{0};
   std::atomic<Millis> clock_offset_{0};
+  std::atomic<bool> log_needs_whole_hashes_{false};
 
   /// When a write was last refused, or zero if one has succeeded since.
   std::atomic<Millis> refused_at_{0};

@@ -17,6 +17,17 @@ class Holder;
 /// is down is listed all the same, and answers 503 until it can be created.
 enum class IfPresent { MustMatch, Keep, Await, Reset };
 
+/// The last steps of a rebuild, between which a Sequencer stores the new contents.
+class Takeover {
+ public:
+  virtual ~Takeover() = default;
+
+  /// Brings the successor nearly up to date, while writes go on.
+  virtual void approach() = 0;
+  /// Completes the successor with writes paused, calls `store`, and takes the successor over.
+  virtual void take_over(const std::function<std::shared_ptr<Journal>()>& store) = 0;
+};
+
 /// The journal of a shared filter or cache. It puts the operations of all sidecars in one order,
 /// and applies them to this sidecar's holder in that order. Thread-safe.
 class Sequencer {
@@ -44,6 +55,13 @@ class Sequencer {
   /// Goes on without any writes that the store has lost.
   virtual void accept_loss() = 0;
   virtual void erase() = 0;
+
+  /// Has every sidecar send whole hashes from now on. Returns the id for the two calls below.
+  virtual uint64_t begin_rebuild() = 0;
+  /// Puts `successor` in the store, and has `takeover` put it in the holder.
+  virtual void finish_rebuild(uint64_t id, const std::shared_ptr<Holder>& successor,
+                              Takeover& takeover) = 0;
+  virtual void cancel_rebuild(uint64_t id) = 0;
 };
 
 /// What a sidecar keeps on its own disk for a shared filter or cache, in place of the contents.

@@ -13,14 +13,55 @@
 namespace bloomgauge {
 namespace {
 
-/// The library takes any text that it cannot parse for a host's name, so the form is checked here.
 std::unique_ptr<httplib::Client> client_for(const ClientOptions& options) {
-  const std::string& server = options.server;
-  if (server.starts_with("unix:")) {
-    auto client = std::make_unique<httplib::Client>(server.substr(5), 80);
+  const ServerAddress address = ServerAddress::of(options);
+  if (address.is_unix) {
+    auto client = std::make_unique<httplib::Client>(address.host, 80);
     client->set_address_family(AF_UNIX);
     return client;
   }
+  auto client = address.is_tls ? std::make_unique<httplib::Client>("https://" + address.authority())
+                               : std::make_unique<httplib::Client>(address.host, address.port);
+  if (!options.ca_file.empty()) client->set_ca_cert_path(options.ca_file);
+  client->set_tcp_nodelay(true);
+  return client;
+}
+
+Error failure(httplib::Error error, const std::string& server) {
+  switch (error) {
+    case httplib::Error::Connection:
+    case httplib::Error::ConnectionTimeout:
+      return cannot_connect(server);
+    case httplib::Error::SSLConnection:
+      return {Fault::Invalid, "the TLS handshake with {} failed; does it serve plain http?",
+              server};
+    case httplib::Error::SSLLoadingCerts:
+      return {Fault::Invalid, "--ca-file must name a readable file of PEM certificates"};
+    case httplib::Error::Read:
+    case httplib::Error::Write:
+      return no_reply(server);
+    default:
+      break;
+  }
+  // By name, because which of these exist depends on the library's version.
+  const std::string reason = httplib::to_string(error);
+  if (reason.find("erification") == std::string::npos)
+    return {Fault::TimedOut, "the request to {} failed: {}", server, reason};
+  return untrusted(server);
+}
+
+std::string body_of(httplib::Result result, const std::string& server) {
+  if (!result) throw failure(result.error(), server);
+  if (result->status == 200) return std::move(result->body);
+  throw refusal(server, result->status, result->body);
+}
+
+}  // namespace
+
+/// The library takes any text that it cannot parse for a host's name, so the form is checked here.
+ServerAddress ServerAddress::of(const ClientOptions& options) {
+  const std::string& server = options.server;
+  if (server.starts_with("unix:")) return {.host = server.substr(5), .is_unix = true};
   const std::regex form(R"((https?://)?(\[([0-9a-fA-F:.]+)\]|[\w.-]{1,253})(?::(\d{1,5}))?/?)");
   std::smatch parts;
   const bool fits = std::regex_match(server, parts, form);
@@ -34,55 +75,39 @@ std::unique_ptr<httplib::Client> client_for(const ClientOptions& options) {
   }
   if (!is_tls && !options.ca_file.empty())
     throw Error(Fault::Invalid, "--ca-file needs a --server that starts with https://");
-  auto client =
-      is_tls ? std::make_unique<httplib::Client>(fmt::format("https://{}:{}", parts.str(2), *port))
-             : std::make_unique<httplib::Client>(parts.str(parts[3].matched ? 3 : 2), *port);
-  if (!options.ca_file.empty()) client->set_ca_cert_path(options.ca_file);
-  client->set_tcp_nodelay(true);
-  return client;
+  return {parts.str(parts[3].matched ? 3 : 2), *port, is_tls};
 }
 
-Error failure(httplib::Error error, const std::string& server) {
-  switch (error) {
-    case httplib::Error::Connection:
-    case httplib::Error::ConnectionTimeout:
-      return {Fault::Invalid, "cannot connect to {}; start bloomgauge there, or give --server",
-              server};
-    case httplib::Error::SSLConnection:
-      return {Fault::Invalid, "the TLS handshake with {} failed; does it serve plain http?",
-              server};
-    case httplib::Error::SSLLoadingCerts:
-      return {Fault::Invalid, "--ca-file must name a readable file of PEM certificates"};
-    case httplib::Error::Read:
-    case httplib::Error::Write:
-      return {Fault::TimedOut,
-              "{} did not reply: it stopped, passed --timeout, or expects https://", server};
-    default:
-      break;
-  }
-  // By name, because which of these exist depends on the library's version.
-  const std::string reason = httplib::to_string(error);
-  if (reason.find("erification") == std::string::npos)
-    return {Fault::TimedOut, "the request to {} failed: {}", server, reason};
+std::string ServerAddress::authority() const {
+  const bool is_ipv6 = host.find(':') != std::string::npos;
+  return fmt::format("{}:{}", is_ipv6 ? "[" + host + "]" : host, port);
+}
+
+Error cannot_connect(const std::string& server) {
+  return {Fault::Invalid, "cannot connect to {}; start bloomgauge there, or give --server", server};
+}
+
+Error untrusted(const std::string& server) {
   return {Fault::Invalid,
           "the certificate of {} is not trusted, or is for another name; give its issuer's with "
           "--ca-file",
           server};
 }
 
-std::string body_of(httplib::Result result, const std::string& server) {
-  if (!result) throw failure(result.error(), server);
-  if (result->status == 200) return std::move(result->body);
-  const auto problem = nlohmann::json::parse(result->body, nullptr, /*allow_exceptions=*/false);
-  std::string detail = problem.contains("detail") && problem["detail"].is_string()
-                           ? problem["detail"].get<std::string>()
-                           : quote(result->body);
-  if (result->status == 401) detail = "it needs the right token; give --token-file";
-  throw Error(result->status == 503 ? Fault::Unavailable : Fault::Invalid, "{} answered {}: {}",
-              server, result->status, printable(detail));
+Error no_reply(const std::string& server) {
+  return {Fault::TimedOut, "{} did not reply: it stopped, passed --timeout, or expects https://",
+          server};
 }
 
-}  // namespace
+Error refusal(const std::string& server, int status, const std::string& body) {
+  const auto problem = nlohmann::json::parse(body, nullptr, /*allow_exceptions=*/false);
+  std::string detail = problem.contains("detail") && problem["detail"].is_string()
+                           ? problem["detail"].get<std::string>()
+                           : quote(body);
+  if (status == 401) detail = "it needs the right token; give --token-file";
+  return {status == 503 ? Fault::Unavailable : Fault::Invalid, "{} answered {}: {}", server, status,
+          printable(detail)};
+}
 
 Client::Client(const ClientOptions& options) : server_(options.server), http_(client_for(options)) {
   std::signal(SIGPIPE, SIG_IGN);  // The library writes to sockets that the server may have closed.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "cli/serve.h"
 
 namespace httplib {
@@ -19,6 +20,26 @@ struct ClientOptions {
   std::string ca_file;
   std::string timeout;
 };
+
+/// What --server names.
+struct ServerAddress {
+  /// A name, an IP address without brackets, or the path of a Unix socket.
+  std::string host;
+  uint16_t port = 0;
+  bool is_tls = false;
+  bool is_unix = false;
+
+  /// Throws if it is malformed.
+  static ServerAddress of(const ClientOptions& options);
+  /// HOST:PORT, as in a URL.
+  std::string authority() const;
+};
+
+// The ways in which a request to `server` can fail.
+Error cannot_connect(const std::string& server);
+Error untrusted(const std::string& server);
+Error no_reply(const std::string& server);
+Error refusal(const std::string& server, int status, const std::string& body);
 
 /// One connection to a server, for one thread at a time.
 ///

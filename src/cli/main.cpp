@@ -11,6 +11,7 @@
 #include "cli/inspect.h"
 #include "cli/load.h"
 #include "cli/plan.h"
+#include "cli/rebuild.h"
 #include "cli/serve.h"
 #include "cli/status.h"
 #include "redis/client/url.h"
@@ -174,6 +175,24 @@ void add_dedupe(CLI::App& app, DedupeOptions& options) {
   });
 }
 
+void add_rebuild(CLI::App& app, RebuildOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "rebuild", "Refill a filter from a FILE, or from the output of -- COMMAND, while it serves");
+  command.add_option("file", options.path, "FILE, or - for standard input");
+  with_variable(command.add_option("--filter", options.filter, "The filter's name"))->required();
+  command.add_option("--capacity", options.settings["capacity"], "A new capacity, such as 1e7");
+  command.add_option("--fp-rate", options.settings["fp_rate"], "A new target, such as 0.001");
+  command.add_option("--kind", options.settings["kind"], "bloom, counting, cuckoo or exact");
+  command.add_option("--when-full", options.settings["when_full"],
+                     "grow, rotate, reject or saturate");
+  command.add_flag("--shrink", options.shrink, "Accept under 90% of the keys that it holds");
+  add_client_options(command, options.client);
+  command.callback([&] {
+    refuse_empty_values(command);
+    rebuild(options);
+  });
+}
+
 void add_plan(CLI::App& app, PlanOptions& options) {
   CLI::App& command =
       *app.add_subcommand("plan", "Choose a structure, and see its memory and its rate under load");
@@ -219,6 +238,7 @@ int run(std::vector<std::string> arguments) {
   StatusOptions status_options;
   LoadOptions load_options;
   DedupeOptions dedupe_options;
+  RebuildOptions rebuild_options;
   PlanOptions plan_options;
   std::string path;
   int exit_code = EXIT_SUCCESS;
@@ -226,6 +246,7 @@ int run(std::vector<std::string> arguments) {
   add_status(app, status_options, exit_code);
   add_load(app, load_options);
   add_dedupe(app, dedupe_options);
+  add_rebuild(app, rebuild_options);
   add_plan(app, plan_options);
   add_inspect(app, path, exit_code);
   add_check_config(app, path);
@@ -237,9 +258,15 @@ int run(std::vector<std::string> arguments) {
   if (!first.starts_with('-') &&
       app.get_subcommands([&](const CLI::App* known) { return known->check_name(first); })
           .empty()) {
-    throw Error(Fault::Invalid,
-                "the command must be serve, status, load, dedupe, plan, inspect or check-config; "
-                "see --help");
+    throw Error(
+        Fault::Invalid,
+        "the command must be serve, status, load, rebuild, dedupe, plan, inspect or check-config; "
+        "see --help");
+  }
+  if (const auto dashes = std::ranges::find(arguments, "--");
+      first == "rebuild" && dashes != arguments.end()) {
+    rebuild_options.command.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
   }
   try {
     std::reverse(arguments.begin(), arguments.end());  // As CLI11 takes them.

@@ -50,6 +50,7 @@ uint64_t Filter::take_wasted_reads() const {
 
 Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const Effects& effects) {
   if (hashes.all().empty()) return {};
+  if (effects.needs_whole_hashes) hashes.require(Halves::Both);
   const Finally settling([this] { memory_.settle(bytes()); });
   const Ticket ticket = ticket_for(idempotency_key, Op::Add, hashes.all());
   if (auto first = recall_or_reserve(ticket, hashes.all().size(), effects))
@@ -57,6 +58,7 @@ Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const
   if (settings_.window != 0) pass_time(true, effects);
 
   Chain::Addition addition = add_to_chain(hashes, ticket, effects);
+  if (effects.keys != nullptr) effects.keys->follow(Op::Add, hashes.all());
   const uint64_t wasted_reads = take_wasted_reads();
   Judgement judgement;
   observer_.add(hashes.all(), addition, judgement);
@@ -118,7 +120,8 @@ Answers Filter::remove(Hashes hashes, std::string_view idempotency_key, const Ef
   if (!can_remove(settings_.kind)) {
     throw Error(Fault::Conflict,
                 "filter {} is of kind bloom, whose bits are shared between keys, so it cannot "
-                "remove; start afresh with PUT, ?reset=true and kind counting, cuckoo or exact",
+                "remove; give it kind counting, cuckoo or exact with POST .../rebuild, or with PUT "
+                "and ?reset=true",
                 name_);
   }
   const Finally settling([this] { memory_.settle(bytes()); });
@@ -133,6 +136,7 @@ Answers Filter::remove(Hashes hashes, std::string_view idempotency_key, const Ef
                    [](uint8_t home) { return home != kNoHome; });
     commit_keys(Op::Remove, hashes, found, false, ticket, removed, effects);
   });
+  if (effects.keys != nullptr) effects.keys->follow(Op::Remove, hashes);
   observer_.remove(hashes, homes);
   effects.events.add(Event::Remove, std::count(removed.begin(), removed.end(), 1));
   return removed;
@@ -313,6 +317,16 @@ void Filter::merge_with(const Filter& target, const Effects& effects) {
   observer_.merge(target.observer_);
   chain_ = relisted(merged, policy(settings_, effects).after_merge(merged.generations()), effects);
   follow_list();
+}
+
+void Filter::inherit_replies(const Filter& target, const Effects& effects) {
+  for (std::optional<uint64_t> cursor = 0; cursor && effects.records != nullptr;) {
+    Writer operations;
+    cursor = target.replies_.save(*cursor, operations);
+    if (operations.size() != 0) effects.record(operations);
+  }
+  replies_ = target.replies_;
+  memory_.settle(bytes());
 }
 
 void Filter::add_keys_of(const Table& table, const Effects& effects) {

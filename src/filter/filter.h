@@ -58,6 +58,8 @@ class Filter final : public Structure {
   Rotation rotate(std::optional<uint64_t> capacity, const Effects& effects);
   /// Takes in the keys and settings of `target`, which this one is about to replace.
   void merge_with(const Filter& target, const Effects& effects);
+  /// Takes in only the replies that `target` keeps for Idempotency-Key.
+  void inherit_replies(const Filter& target, const Effects& effects);
 
   Hashing hashing() const override { return {settings_.seed, halves_read_}; }
   void describe(Status& status, Millis now) const override;

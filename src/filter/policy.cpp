@@ -75,8 +75,8 @@ uint64_t less(uint64_t from, uint64_t amount) { return from > amount ? from - am
 void require_place(const Generations& list, size_t most) {
   if (list.size() >= most) {
     throw Error(Fault::NoRoom,
-                "the filter has reached the limit of {} generations; start it afresh, larger, with "
-                "PUT and ?reset=true",
+                "the filter has reached the limit of {} generations; make it larger from its "
+                "source with POST .../rebuild, or afresh with PUT and ?reset=true",
                 most);
   }
 }
@@ -95,7 +95,8 @@ std::optional<std::string> target_above(double spent) {
 /// Refuses `next` for a list that has spent its target, naming only the ways out that will work.
 [[noreturn]] void refuse_spent(const Generations& list, const Settings& before,
                                const Settings& next) {
-  std::string ways;
+  std::string ways =
+      "stream its keys from their source to POST .../rebuild with these settings, or ";
   if (const auto target = target_above(fp_sum(list))) {
     const bool too_small = !next.makes_room() && next.capacity < key_sum(list);
     ways += fmt::format("PATCH with fp_rate {}{} instead, or ", *target,
@@ -227,7 +228,8 @@ Generation Policy::sized(uint64_t id, uint64_t epoch, uint64_t capacity, double 
   if (share < kLowestSizableRate) {
     throw Error(Fault::NoRoom,
                 "the bits already set leave no false-positive budget for more keys; raise fp_rate "
-                "with PATCH, or start afresh with PUT and ?reset=true");
+                "with PATCH, stream its keys from their source to POST .../rebuild, or start "
+                "afresh with PUT and ?reset=true");
   }
   Generation generation{.id = id,
                         .epoch = epoch,

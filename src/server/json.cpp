@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "server/target.h"
 #include "server/transport/limits.h"
 
 namespace bloomgauge {
@@ -293,6 +294,23 @@ Settings parse_settings(std::string_view body, Type type) {
 
 SettingsEdit parse_settings_edit(std::string_view body) {
   return [fields = parse_body(body)](Settings& settings) { apply_fields(fields, settings); };
+}
+
+Settings parse_rebuilt_settings(const std::optional<Settings>& current, const Query& query) {
+  Json fields = current ? to_json(*current) : Json::object();
+  if (query.get("kind") == "exact") fields.erase("fp_rate");
+  for (const char* name : {"capacity", "fp_rate", "kind", "when_full"}) {
+    const auto text = query.get(name);
+    if (!text) continue;
+    const auto number = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
+    fields[name] = number.is_number() ? number : Json(std::string(*text));
+  }
+  if (fields.empty()) {
+    throw Error(Fault::Invalid,
+                "the filter could not be loaded, so its settings are not known; give capacity and "
+                "fp_rate, or kind exact");
+  }
+  return settings_from(fields, Type::Filter);
 }
 
 std::optional<uint64_t> parse_rotate_capacity(std::string_view body) {

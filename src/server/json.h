@@ -13,6 +13,7 @@
 /// Settings and status as JSON, for the API, the config file and the command line alike.
 namespace bloomgauge {
 
+class Query;
 using Json = nlohmann::ordered_json;
 
 /// Parses a JSON object that a person may have written. Errors name `subject`, with the line.
@@ -32,6 +33,8 @@ Json to_json(const Status& status);
 void require_settings_size(uint64_t size);
 Settings parse_settings(std::string_view body, Type type);
 SettingsEdit parse_settings_edit(std::string_view body);
+/// The settings of a rebuilt filter: `current`, if it has any, with the changes that a query names.
+Settings parse_rebuilt_settings(const std::optional<Settings>& current, const Query& query);
 /// The optional {"capacity":N} of a rotate.
 std::optional<uint64_t> parse_rotate_capacity(std::string_view body);
 std::string status_text(const Status& status);

@@ -10,6 +10,8 @@ namespace {
 /// The same level as the saturation warning in alerts/.
 constexpr double kNearlyFull = 0.8;
 
+constexpr std::string_view kRebuild = "stream its keys from their source to POST .../rebuild";
+
 std::string remedy(const Status& status) {
   if (status.is_watched()) {
     return "move its keys to a larger or scaling filter";
@@ -29,13 +31,12 @@ std::string remedy(const Status& status) {
   if (status.estimated_fp_rate.value_or(0) < status.settings.fp_rate * 0.9999)
     return enlarge + ", which keeps every key";
   const uint64_t capacity = 2 * std::max(status.n, status.settings.capacity);
-  if (is_multiset(status.settings.kind)) {
-    return fmt::format(
-        "remove keys, or start afresh with PUT, ?reset=true and a larger capacity, such as {}",
-        capacity);
-  }
-  return fmt::format("POST .../rotate with a larger capacity, such as {}, which forgets its keys",
-                     capacity);
+  return fmt::format(
+      "{} with a larger capacity, such as {}, which forgets nothing; with no source, {}", kRebuild,
+      capacity,
+      is_multiset(status.settings.kind)
+          ? "remove keys, or start afresh with PUT, ?reset=true and that capacity"
+          : "POST .../rotate with that capacity, which forgets its keys");
 }
 
 std::string retention_remedy(const Status& status) {
@@ -83,10 +84,10 @@ Assessment assess(const Status& status) {
   if (!is_full && status.broken_target && status.estimated_fp_rate > status.broken_target) {
     return {Health::Warning,
             fmt::format("Its false-positive rate is {} against the target of {} first promised, "
-                        "which was loosened to {}: start afresh with PUT, ?reset=true and fp_rate "
-                        "{}, and add its keys again.",
+                        "which was loosened to {}: {}, or start afresh with PUT and ?reset=true, "
+                        "either with fp_rate {}.",
                         format_percent(status.estimated_fp_rate.value_or(0)),
-                        format_percent(*status.broken_target), format_percent(target),
+                        format_percent(*status.broken_target), format_percent(target), kRebuild,
                         *status.broken_target)};
   }
   if (!status.settings.makes_room() && status.saturation() >= kNearlyFull) {

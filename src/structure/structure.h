@@ -17,6 +17,13 @@ namespace exact {
 struct Attachment;
 }
 
+/// Is told the whole hashes of each add and remove that a filter has applied.
+class KeySink {
+ public:
+  virtual ~KeySink() = default;
+  virtual void follow(Op op, Hashes hashes) noexcept = 0;
+};
+
 /// All that one step of a change may know of or do to the world outside its filter or cache.
 struct Effects {
   Millis now;
@@ -28,6 +35,10 @@ struct Effects {
   /// Set for a shared filter or cache. Every sidecar must come to the same outcome, so decisions go
   /// by the free memory that the log gives, and not by this process's own budget.
   std::optional<uint64_t> agreed_spare;
+  /// While any sidecar rebuilds a filter, adds must carry whole hashes, which suit every kind.
+  bool needs_whole_hashes = false;
+  /// Set if it is this process that rebuilds it.
+  KeySink* keys = nullptr;
 
   /// If this throws, the caller must take its change back.
   void record(const Writer& operations) const {

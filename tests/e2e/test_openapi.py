@@ -87,6 +87,7 @@ def test_every_operation_answers_as_described(server, document):
     call("post", "/v1/filters/r/rotate", {"capacity": 2000})
     call("put", "/v1/filters/m", {"capacity": 1000, "fp_rate": 0.01, "when_full": "saturate"})
     call("post", "/v1/filters/m/merge", call("get", "/v1/filters/m/export"), binary)
+    call("post", "/v1/filters/m/rebuild?capacity=2000&shrink=true", b"a\n")
     for body in ({"keys": ["a"]}, {"keys_base64": ["/w=="]}, numbered("k", 0, 200)):
         for action in ("check?only=new", "add", "check?context=why", "remove"):
             call("post", f"/v1/filters/f/{action}", body)

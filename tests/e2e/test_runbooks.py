@@ -119,18 +119,25 @@ def estimated(start, runbook, timeline):
     server = start()
     slightly = filled(server, 1100, "slightly", when_full="saturate")
     timeline.expect(server, 2, "Saturated", "EstimatedFpOverTarget")
-    runbook.run(1, server, slightly.path)
+    runbook.run(2, server, slightly.path)
     timeline.expect(server, 1)
     assert remembers(slightly, 1100)
+
+    sourced = filled(server, 5000, "sourced", when_full="saturate")
+    timeline.expect(server, 2, "Saturated", "EstimatedFpOverTarget")
+    (server.folder / "keys.txt").write_bytes(numbered("key", 0, 5000))
+    runbook.run(1, server, sourced.path)
+    timeline.expect(server, 1)
+    assert remembers(sourced, 5000)
 
     orders = filled(server, 2000, capacity=100, when_full="saturate")
     timeline.expect(server, 2, "Saturated", "EstimatedFpOverTarget")
     assert json.loads(runbook.run(0, server))["estimated_fp_rate"] > 0.99
-    assert '"dropped_keys": ' in runbook.run(2, server)
+    assert '"dropped_keys": ' in runbook.run(3, server)
     timeline.expect(server, 15)
     assert orders.check("key0") == [False]
     assert json.loads(run_cli("inspect", server.folder / "before-rotate.filter").stdout)["n"] > 1900
-    assert '"verdict":"false_positive"' in runbook.run(3, server)
+    assert '"verdict":"false_positive"' in runbook.run(4, server)
 
 
 @drill("MeasuredFpOverTarget")
@@ -197,6 +204,8 @@ def refused(start, runbook, timeline):
 def unavailable(start, runbook, timeline):
     server = start()
     orders, other = filled(server, 500), filled(server, 500, "other")
+    sourced = filled(server, 500, "sourced")
+    (server.folder / "keys.txt").write_bytes(numbered("key", 0, 500))
     (server.folder / "backup.filter").write_bytes(server.get(f"{orders.path}/export").ok().body)
     server.stop()
     for file in server.data.glob("*.filter"):
@@ -204,12 +213,13 @@ def unavailable(start, runbook, timeline):
     server.start()
     timeline.expect(server, 2, "FilterUnavailable")
     assert "orders.filter" in runbook.run(0, server)
-    runbook.run(1, server)
-    runbook.run(2, server, other.path)
+    runbook.run(1, server, sourced.path)
+    runbook.run(2, server)
+    runbook.run(3, server, other.path)
     timeline.expect(server, 1)
-    assert remembers(orders, 500)
+    assert remembers(orders, 500) and remembers(sourced, 500)
     assert other.add("key0") == [False]
-    assert len(list(server.data.glob("*.damaged"))) == 2
+    assert len(list(server.data.glob("*.damaged"))) == 3
 
 
 def damage_runs(orders):
@@ -236,7 +246,8 @@ def run_damaged(start, runbook, timeline):
     orders, keys = spilled(server, "orders"), numbered("key", 0, 40_000)
     (server.folder / "backup.filter").write_bytes(server.get(f"{orders.path}/export").ok().body)
     timeline.expect(server, 20)
-    for cure, keys_kept in ((1, 40_000), (2, 0)):
+    (server.folder / "keys.txt").write_bytes(keys)
+    for cure, keys_kept in ((1, 40_000), (2, 40_000), (3, 0)):
         damage_runs(orders)
         timeline.expect(server, 1, "RunDamaged")
         assert "runs/orders." in runbook.run(0, server)
@@ -341,7 +352,7 @@ def test_the_runbook_cures_a_saturated_shared_filter_through_one_sidecar(start, 
     filled(server, 2000, **settings)
     orders = neighbour.filter("orders", **settings)
     assert orders.status()["estimated_fp_rate"] > 0.99
-    Runbook("BloomgaugeEstimatedFpOverTarget").run(2, server)
+    Runbook("BloomgaugeEstimatedFpOverTarget").run(3, server)
     orders.post("add", numbered("key", 0, 10_000)).ok()
     assert orders.status()["estimated_fp_rate"] < 0.01
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from urllib.parse import urlencode
 
 import pytest
 
@@ -37,6 +38,10 @@ def holds(f, keys, prefix="key"):
 
 def reset(f, **changes):
     f.server.put(f"{f.path}?reset=true", f.status()["settings"] | changes).ok()
+
+
+def rebuild(f, **changes):
+    f.post(f"rebuild?{urlencode(changes)}", numbered("key", 0, f.status()["n"])).ok()
 
 
 def named_settings(text):
@@ -114,9 +119,13 @@ WAYS_OUT = {
     ).ok(),
     r"or when_full grow": lambda f, text: f.patch(when_full="grow").ok(),
     r"PATCH when_full to rotate": lambda f, text: f.patch(when_full="rotate").ok(),
+    r"POST \.\.\./rebuild with a": lambda f, text: rebuild(f, **named_settings(text)),
+    r"POST \.\.\./rebuild with these": lambda f, text: rebuild(f, fp_rate=1e-6),
     r"POST \.\.\./rotate with": lambda f, text: f.post("rotate", named_settings(text)).ok(),
     r"POST \.\.\./rotate,": lambda f, text: f.post("rotate").ok(),
-    r"\?reset=true": lambda f, text: reset(f, **named_settings(text.split("reset=true")[1])),
+    r"\?reset=true": lambda f, text: reset(
+        f, **named_settings(text if "that capacity" in text else text.split("reset=true")[1])
+    ),
 }
 
 

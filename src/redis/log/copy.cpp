@@ -41,6 +41,7 @@ Ledger::Effect Copy::follow(const LogEntry& entry, std::span<Waiter> own) {
     Reader body = entry.body();
     const bool applies = effect == Ledger::Effect::Apply;
     holder->follow_log(ledger.time, applies ? body.get<uint64_t>() : UINT64_MAX);
+    holder->set_log_needs_whole_hashes(ledger.rebuild != 0);
     holder->expire();
     if (applies) apply_commands(*holder, body, own);
     if (ledger.doubted_at != doubted_before && holder->type() == Type::Cache) clear();
@@ -107,6 +108,7 @@ void Copy::stand_at(const Head& head) {
   ledger = head.ledger;
   position = head.position.value_or(Position());
   holder->follow_log(ledger.time, UINT64_MAX);
+  holder->set_log_needs_whole_hashes(ledger.rebuild != 0);
   is_whole = true;
 }
 

@@ -44,6 +44,13 @@ enum class EntryKind : uint8_t {
   Leave = 6,       ///< A sidecar has stopped.
   Loss = 7,        ///< A sidecar remembers writes that the log lacks.
   AcceptLoss = 8,  ///< A user has chosen to go on without them.
+  Rebuild = 9,     ///< A rebuild from the source has reached a RebuildStage.
+};
+
+enum class RebuildStage : uint8_t {
+  Begin,   ///< Adds must carry whole hashes. It displaces any rebuild that is under way.
+  Pause,   ///< Commands are passed over, and so proposed again, until the new contents are stored.
+  Cancel,  ///< The old contents stay.
 };
 
 /// Starts an entry's bytes. What is put after this is its body.

@@ -112,7 +112,7 @@ Ledger::Effect Ledger::follow(const LogEntry& entry) {
   Reader body = entry.body();
   switch (entry.kind()) {
     case EntryKind::Commands:
-      if (!provenance.accept(entry.stamp(), time)) return Effect::None;
+      if (!provenance.accept(entry.stamp(), time) || is_paused()) return Effect::None;
       written_at = time;
       return Effect::Apply;
     case EntryKind::Mark: {
@@ -129,7 +129,14 @@ Ledger::Effect Ledger::follow(const LogEntry& entry) {
       provenance.prune(time);
       return Effect::None;
     case EntryKind::Restart:
-      return body.get<uint64_t>() == branch ? Effect::None : Effect::Restart;
+      if (body.get<uint64_t>() != branch) return Effect::Restart;
+      follow_rebuild(rebuild, RebuildStage::Cancel);
+      return Effect::None;
+    case EntryKind::Rebuild: {
+      const auto id = body.get<uint64_t>();
+      follow_rebuild(id, body.get<RebuildStage>());
+      return Effect::None;
+    }
     case EntryKind::MoveOut:
       return Effect::MoveOut;
     case EntryKind::Leave:
@@ -147,6 +154,18 @@ Ledger::Effect Ledger::follow(const LogEntry& entry) {
       return Effect::None;
   }
   refuse_stored("a log entry that this release does not know; use a newer bloomgauge");
+}
+
+void Ledger::follow_rebuild(uint64_t id, RebuildStage stage) {
+  constexpr Millis kLongestPause = 4 * kSecond;
+  // A rebuild that has paused the log is about to finish, so it is not displaced.
+  if (stage == RebuildStage::Begin && !is_paused()) rebuild = id;
+  if (id != rebuild) return;
+  if (stage == RebuildStage::Pause) paused_until = time + kLongestPause;
+  if (stage == RebuildStage::Cancel) {
+    rebuild = 0;
+    paused_until = 0;
+  }
 }
 
 /// A member may have to move a whole snapshot before it can answer.
@@ -167,7 +186,7 @@ void Ledger::write(Writer& out) const {
   provenance.write(out);
   roll.write(out);
   snapshot.write(out);
-  out.put(branch, server, time, written_at, doubted_at, missing.has_value());
+  out.put(branch, server, time, written_at, doubted_at, rebuild, paused_until, missing.has_value());
   if (missing) missing->write(out);
 }
 
@@ -176,7 +195,8 @@ Ledger Ledger::read(Reader& in) {
   read.provenance = Provenance::read(in);
   read.roll = Roll::read(in);
   read.snapshot.read(in);
-  in.into(read.branch, read.server, read.time, read.written_at, read.doubted_at);
+  in.into(read.branch, read.server, read.time, read.written_at, read.doubted_at, read.rebuild,
+          read.paused_until);
   if (in.get<bool>()) read.missing = Provenance::read(in);
   return read;
 }

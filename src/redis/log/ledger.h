@@ -96,6 +96,7 @@ struct Ledger {
   void call_roll();
   void note_missing(const Provenance& writes);
   bool is_lost() const { return missing && !provenance.covers(*missing); }
+  bool is_paused() const { return time < paused_until; }
   /// Whether the log since the snapshot costs more than a new snapshot would.
   bool is_checkpoint_due() const;
 
@@ -116,6 +117,13 @@ struct Ledger {
   std::optional<Provenance> missing;
   SnapshotId snapshot;
   uint64_t bytes_since_snapshot = 0;
+  /// The id of the rebuild that is under way, or zero.
+  uint64_t rebuild = 0;
+  /// A rebuild's pause ends by itself, in case its sidecar dies.
+  Millis paused_until = 0;
+
+ private:
+  void follow_rebuild(uint64_t id, RebuildStage stage);
 };
 
 }  // namespace bloomgauge::redis

@@ -212,6 +212,52 @@ void Replica::merge(const std::shared_ptr<Holder>& loaded) {
   });
 }
 
+void Replica::announce(uint64_t rebuild, RebuildStage stage) const {
+  Writer entry = begin_entry(EntryKind::Rebuild, {random_word(), 0});
+  entry.put(rebuild, stage);
+  log_.client().run(log_.appending(entry.take()));
+}
+
+uint64_t Replica::begin_rebuild() {
+  const uint64_t id = random_word() | 1;
+  announce(id, RebuildStage::Begin);
+  return id;
+}
+
+/// The old contents and the new might answer a command differently, so none is applied between the
+/// place where the new ones stand and their Restart. That pause begins once the bulk is stored.
+void Replica::finish_rebuild(uint64_t id, const std::shared_ptr<Holder>& successor,
+                             Takeover& takeover) {
+  SnapshotUpload upload(log_);
+  Exporter exporter(successor, copy_.buffers());
+  upload.add_bulk(exporter);
+  takeover.approach();
+  announce(id, RebuildStage::Pause);
+  copy_.holder->catch_up();
+  change([&] {
+    const auto displaced = [this] {
+      return Error(Fault::Conflict,
+                   "another sidecar rebuilt, replaced or deleted {} meanwhile, or began to rebuild "
+                   "it, so this rebuild changed nothing; try again",
+                   log_.name());
+    };
+    if (!rounds_.has_place() || copy_.ledger.rebuild != id) throw displaced();
+    Head next = copy_.head();
+    next.ledger.provenance.add_unlogged(next.ledger.time);
+    next.ledger.branch = random_word();
+    takeover.take_over([&] {
+      exporter.finish([&](std::string_view rest) { upload.add(rest); });
+      until_settled(log_, [&](const Head& head) {
+        if (head.state != State::Open || head.ledger.branch != copy_.ledger.branch)
+          throw displaced();
+        return upload.commit(head, next, EntryKind::Restart);
+      });
+      return nullptr;
+    });
+    copy_.stand_at(next);
+  });
+}
+
 void Replica::move_in() {
   change([this] {
     until_settled(log_, [this](const Head& head) {

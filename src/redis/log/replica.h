@@ -37,6 +37,10 @@ class Replica final : public Sequencer,
   void merge(const std::shared_ptr<Holder>& loaded) override;
   void accept_loss() override;
   void erase() override;
+  uint64_t begin_rebuild() override;
+  void finish_rebuild(uint64_t id, const std::shared_ptr<Holder>& successor,
+                      Takeover& takeover) override;
+  void cancel_rebuild(uint64_t id) override { announce(id, RebuildStage::Cancel); }
 
  private:
   /// Work that is repeated on a worker, one run at a time.
@@ -55,6 +59,7 @@ class Replica final : public Sequencer,
 
   void change(const std::function<void()>& work);
   bool replace(const std::function<std::shared_ptr<Holder>(const Head&)>& make_contents);
+  void announce(uint64_t rebuild, RebuildStage stage) const;
   bool publish_local(const Head& head);
   bool merge_local(const Head& head);
   void end(const std::function<void()>& last);

@@ -240,6 +240,7 @@ Rounds::Pace Rounds::follow(const Page& page) {
     if (copy_.holder->is_expiry_due() && !round_has_mark_) return Pace::AtOnce;
     move_all(reading_, answered_);
     if (!membership_.is_known()) return membership_.has_marked() ? Pace::OnTick : Pace::AtOnce;
+    if (copy_.ledger.is_paused()) return Pace::OnTick;
     return outbox_.is_empty() ? Pace::OnRequest : Pace::AtOnce;
   }
   if (server_ && membership_.is_mark_awaited(copy_.ledger, *server_) && !round_has_mark_)

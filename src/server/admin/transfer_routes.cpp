@@ -1,7 +1,9 @@
-// The routes that stream a whole filter or cache: export, import and merge.
+// The routes that stream a whole filter or cache: export, import, merge and rebuild.
 
 #include <httplib.h>
 
+#include "base/key_lines.h"
+#include "catalog/filter_rebuild.h"
 #include "server/admin/control_plane.h"
 #include "server/json.h"
 #include "storage/exporter.h"
@@ -33,6 +35,15 @@ void send_export(Catalog& catalog, Type type, const httplib::Request& request,
   }
 }
 
+void read_upload(const httplib::ContentReader& read,
+                 const std::function<void(std::string_view)>& take) {
+  const bool is_whole = read([&](const char* bytes, size_t size) {
+    take({bytes, size});
+    return true;
+  });
+  if (!is_whole) throw Error(Fault::Invalid, "the upload could not be read to its end");
+}
+
 /// Loads an upload beside the filter or cache that it is for, which is not touched.
 std::shared_ptr<Holder> load_upload(const Catalog& catalog, const std::string& name, Type type,
                                     const httplib::ContentReader& read) {
@@ -44,12 +55,29 @@ std::shared_ptr<Holder> load_upload(const Catalog& catalog, const std::string& n
     return catalog.make(name, settings);
   };
   Loader loader(Loader::Source::Upload, make, request_memory());
-  const bool is_whole = read([&](const char* bytes, size_t size) {
-    loader.feed({bytes, size});
-    return true;
-  });
-  if (!is_whole) throw Error(Fault::Invalid, "the upload could not be read to its end");
+  read_upload(read, [&](std::string_view bytes) { loader.feed(bytes); });
   return loader.finish();
+}
+
+Status rebuild(Catalog& catalog, Call& call, const httplib::ContentReader& read) {
+  const bool may_shrink = call.query.flag("shrink");
+  // One piece of the upload, with a view and a hash for each line.
+  call.request.memory.charge(KeyLineStream::kPieceBytes + KeyLineStream::kPieceLines * 32);
+  FilterRebuild work(catalog, call.name, [&](const std::optional<Settings>& current) {
+    return parse_rebuilt_settings(current, call.query);
+  });
+  KeyLineStream lines("the upload");
+  const auto add_lines = [&] {
+    while (const auto piece = lines.next()) work.add(piece->keys);
+  };
+  read_upload(read, [&](std::string_view bytes) {
+    lines.feed(bytes);
+    add_lines();
+    work.keep_up();
+  });
+  lines.finish();
+  add_lines();
+  return work.finish(may_shrink);
 }
 
 }  // namespace
@@ -82,6 +110,12 @@ void add_transfer_routes(ControlPlane& plane, Backend& backend) {
         catalog.require_available(name, Type::Filter);  // So that no upload is made in vain.
         const auto merged = catalog.merge(load_upload(catalog, name, Type::Filter, read));
         set_body(response, status_text(merged->status()));
+      });
+  plane.add_upload(
+      {"POST", "/v1/filters/{name}/rebuild", Write, "capacity fp_rate kind when_full shrink"},
+      [&catalog](const httplib::Request&, httplib::Response& response,
+                 const httplib::ContentReader& read) {
+        set_body(response, status_text(rebuild(catalog, ControlPlane::call(), read)));
       });
 }
 

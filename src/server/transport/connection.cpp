@@ -201,10 +201,11 @@ bool Connection::begin_request() {
     exchange_->stage = Exchange::Stage::Ready;
   } else {
     request.memory.charge_arriving(*head_size);
-    if (head.expects_continue && !is_whole) output_ += "HTTP/1.1 100 Continue\r\n\r\n";
     if (exchange_->handler->is_transfer()) {
+      request.head.expects_continue = head.expects_continue && !is_whole;  // See read_body.
       exchange_->stage = Exchange::Stage::Ready;
     } else {
+      if (head.expects_continue) output_ += "HTTP/1.1 100 Continue\r\n\r\n";
       // This takes only address space. Memory is spent, and charged, as the bytes arrive.
       request.body_buffer.reserve(head.content_length + kBodyPadding);
       request.body = request.body_buffer;
@@ -333,6 +334,9 @@ void Connection::note_progress(size_t bytes) {
 
 std::string_view Connection::read_body() {
   assert(exchange_->handler->is_transfer());
+  // Only now is the handler ready for the body. The header tells this word from a proxy's.
+  if (std::exchange(exchange_->request.head.expects_continue, false))
+    write("HTTP/1.1 100 Continue\r\nBloomgauge-Ready: true\r\n\r\n");
   while (!exchange_->reader.done()) {
     std::string_view bytes = input_.bytes();
     if (!bytes.empty()) {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "base/channel.h"
+#include "cli/client.h"
+
+namespace bloomgauge {
+
+/// One POST whose body is streamed. Unlike the HTTP library's client, it waits until the server is
+/// ready for the body, and hears a refusal that comes in the middle. Calls throw as Client's do.
+class Upload {
+ public:
+  /// Returns once the server has asked for the body.
+  Upload(const ClientOptions& options, const std::string& target);
+  Upload(const Upload&) = delete;
+  Upload& operator=(const Upload&) = delete;
+  /// Cuts an unfinished body short, and gives the server a moment to notice.
+  ~Upload();
+
+  void send(std::string_view bytes);
+  /// Ends the body, and returns that of a 200.
+  std::string finish();
+
+ private:
+  struct Reply {
+    int status;
+    std::string text;  ///< The head for a 100, and otherwise the body.
+  };
+
+  bool becomes(short events, Millis timeout) const;
+  bool receive();
+  void write(std::string_view bytes);
+  Reply read_reply();
+  [[noreturn]] void fail() const;
+
+  const std::string server_;
+  const Millis timeout_;
+  std::optional<TlsContext> tls_;
+  std::optional<Channel> channel_;
+  std::string input_;
+  bool has_reply_ = false;
+};
+
+}  // namespace bloomgauge
