@@ -25,6 +25,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
 endif()
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   add_compile_options(-Wthread-safety)
+else()
+  add_compile_options(-Wno-subobject-linkage) # It takes the sources of one unit for headers.
 endif()
 if(DEFINED ENV{CI})
   set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
@@ -35,6 +37,18 @@ if(BLOOMGAUGE_SANITIZE)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${BLOOMGAUGE_SANITIZE})
 endif()
+
+# Compiles each folder's sources as one unit, which takes a third of the time. So names that are
+# private to a file must be unique in its folder. Clang's analyser looks inside a unit only if its
+# name has "UnifiedSource" in it.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${folder})
+  endforeach()
+endfunction()
 
 add_subdirectory(src)
 

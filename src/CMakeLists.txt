@@ -12,11 +12,14 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
+add_compile_definitions(ZLIB_CONST)
+
 # One library a folder. Each may use only those above it.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(bloomgauge_${name} STATIC ${sources})
+  compile_by_folder(bloomgauge_${name} ${sources})
   target_include_directories(bloomgauge_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(bloomgauge_${name} PUBLIC ${ARGN})
 endfunction()

@@ -1,6 +1,5 @@
 #include "base/gunzip.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>

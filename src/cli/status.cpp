@@ -13,7 +13,7 @@ namespace {
 using Fields = nlohmann::json;
 using Cells = std::vector<std::string>;
 
-struct Row {
+struct StatusRow {
   int finding;
   Cells cells;
   std::string advice;
@@ -26,7 +26,7 @@ int finding_named(std::string_view name) {
                           kFindings.begin());
 }
 
-Row row_for(const Fields& status, const std::string& type) {
+StatusRow row_for(const Fields& status, const std::string& type) {
   const auto cell = [&](const char* field, auto format) -> std::string {
     return status.value(field, Fields()).is_null() ? "-" : format(status[field]);
   };
@@ -58,9 +58,9 @@ Row row_for(const Fields& status, const std::string& type) {
           std::move(guard)};
 }
 
-std::vector<Row> read_rows(const ClientOptions& options) {
+std::vector<StatusRow> read_rows(const ClientOptions& options) {
   Client client(options);
-  std::vector<Row> rows;
+  std::vector<StatusRow> rows;
   try {
     for (const std::string type : {"filter", "cache"}) {
       const Fields list = Fields::parse(client.get("/v1/" + type + "s"));
@@ -69,8 +69,9 @@ std::vector<Row> read_rows(const ClientOptions& options) {
   } catch (const Fields::exception&) {
     throw Error(Fault::Invalid, "{} does not answer as bloomgauge does", options.server);
   }
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const Row& left, const Row& right) { return left.finding > right.finding; });
+  std::stable_sort(rows.begin(), rows.end(), [](const StatusRow& left, const StatusRow& right) {
+    return left.finding > right.finding;
+  });
   return rows;
 }
 
@@ -88,11 +89,11 @@ void print_table(const std::vector<Cells>& lines, size_t first_number) {
   }
 }
 
-void print_tables(const std::vector<Row>& rows) {
+void print_tables(const std::vector<StatusRow>& rows) {
   std::vector<Cells> all{{"NAME", "TYPE", "HEALTH", "WHEN_FULL", "KEYS", "CAPACITY", "FULL",
                           "TARGET_FP", "ESTIMATED", "MEASURED", "MEMORY"}};
   std::vector<Cells> guards{{"EXACT", "HIT", "BLOOM_MISS", "MISS", "BLOOM_FP", "GUARD_FP", "DISK"}};
-  for (const Row& row : rows) {
+  for (const StatusRow& row : rows) {
     all.push_back(row.cells);
     if (!row.guard.empty()) guards.push_back(row.guard);
   }
@@ -104,7 +105,7 @@ void print_tables(const std::vector<Row>& rows) {
 
 /// Returns the worst finding.
 int report(const ClientOptions& options) {
-  std::vector<Row> rows;
+  std::vector<StatusRow> rows;
   try {
     rows = read_rows(options);
   } catch (const Error& error) {
@@ -117,7 +118,7 @@ int report(const ClientOptions& options) {
   }
   print_tables(rows);
   if (rows.front().finding != 0) fmt::print("\n");
-  for (const Row& row : rows) {
+  for (const StatusRow& row : rows) {
     if (row.finding != 0) fmt::print("{}: {}\n", row.cells.front(), row.advice);
   }
   return rows.front().finding;

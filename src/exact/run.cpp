@@ -20,11 +20,12 @@ constexpr uint64_t kGuardBitsPerEntry = 15;
 constexpr uint64_t kReadAhead = kMiB;
 
 /// At most 85 slots in 100 are used.
-uint64_t homes_for(uint64_t entries) { return entries * 100 / 85 + 1; }
+uint64_t run_homes_for(uint64_t entries) { return entries * 100 / 85 + 1; }
 
 /// With room for the entries that lie past the last home. See OrderedTable::bytes_for.
 uint64_t most_block_bytes(uint64_t entries) {
-  return ((homes_for(entries) + std::min<uint64_t>(entries, 2048)) / kBlockSlots + 1) * kBlockBytes;
+  return ((run_homes_for(entries) + std::min<uint64_t>(entries, 2048)) / kBlockSlots + 1) *
+         kBlockBytes;
 }
 
 Shape guard_shape(uint64_t bits) { return {Layout::Blocked, bits, kBlockWords}; }
@@ -87,7 +88,7 @@ uint64_t Run::memory_for(uint64_t entries, const Spill& spill) {
 
 Run::Run(std::shared_ptr<RunFile> file, Reading& source, uint64_t most_entries, const Spill& spill)
     : file_(std::move(file)),
-      sizes_{.homes = homes_for(most_entries), .guard_bits = guard_bits_for(most_entries)},
+      sizes_{.homes = run_homes_for(most_entries), .guard_bits = guard_bits_for(most_entries)},
       guard_(Table::make(guard_shape(sizes_.guard_bits))) {
   uint64_t size = 0;
   if (!spill.has_disk()) {

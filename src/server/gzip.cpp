@@ -1,6 +1,5 @@
 #include "server/gzip.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include "base/finally.h"

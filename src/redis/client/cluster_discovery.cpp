@@ -6,8 +6,6 @@
 namespace bloomgauge::redis {
 namespace {
 
-using Kind = Failure::Kind;
-
 constexpr Millis kPatience = 200;
 
 /// A node that does not know its own address leaves the host out.
@@ -60,9 +58,9 @@ void ClusterDiscovery::on_response(const Endpoint& node, const Response& respons
   if (!failure) {
     const Reply& reply = response.replies.front();
     if (is_transient_refusal(reply)) {
-      failure = Failure::answered(Kind::Transient, node.text(), reply);
+      failure = Failure::answered(Failure::Kind::Transient, node.text(), reply);
     } else if (reply.is_error() && !nodes_.empty() && node != pool_.url().endpoint) {
-      failure = Failure::answered(Kind::Final, node.text(), reply);
+      failure = Failure::answered(Failure::Kind::Final, node.text(), reply);
     } else {
       try {
         Topology topology = reply.is_error() ? Topology::single(node) : read_slots(node, reply);
@@ -70,7 +68,7 @@ void ClusterDiscovery::on_response(const Endpoint& node, const Response& respons
         end_round();
         return observer_.on_discovered(std::move(topology));
       } catch (const Error& error) {
-        failure = Failure::unreachable(Kind::Final, node, error.what());
+        failure = Failure::unreachable(Failure::Kind::Final, node, error.what());
       }
     }
   }

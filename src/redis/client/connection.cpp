@@ -9,8 +9,6 @@
 namespace bloomgauge::redis {
 namespace {
 
-using Kind = Failure::Kind;
-
 constexpr uint64_t kMostReplyBytes = 1024 * kMiB;
 constexpr size_t kMostIdleOutputBytes = 4 * kMiB;
 constexpr Millis kStall = 500;
@@ -41,7 +39,7 @@ Connection::Connection(IoThread& io, Settings settings, Instant start)
   if (settings_.peer == Peer::Master) role_query_ = {"ROLE"};
   dialer_ = std::make_shared<Dialer>(
       io, endpoint(), start, settings_.timeout, [this](Descriptor socket, std::string_view reason) {
-        socket ? on_connected(std::move(socket)) : fail(Kind::Down, reason);
+        socket ? on_connected(std::move(socket)) : fail(Failure::Kind::Down, reason);
       });
   timer_.set(start + std::chrono::milliseconds(settings_.timeout));
 }
@@ -51,7 +49,7 @@ void Connection::on_connected(Descriptor socket) try {
   io_.watch(channel_->descriptor(), *this, false);
   settings_.peer == Peer::Sentinel ? greet_sentinel() : log_in();
 } catch (const std::exception& error) {
-  fail(Kind::Final, error.what());
+  fail(Failure::Kind::Final, error.what());
 }
 
 void Connection::greet(std::function<void(const std::vector<Reply>&)> next) {
@@ -75,7 +73,7 @@ void Connection::log_in() {
   const auto require = [this](const Words& command, const char* refusal) {
     append(command);
     greet([this, refusal](const std::vector<Reply>& replies) {
-      if (replies[0].is_error()) fail(Kind::Final, refusal);
+      if (replies[0].is_error()) fail(Failure::Kind::Final, refusal);
     });
   };
   if (!url.user.empty()) {
@@ -90,10 +88,11 @@ void Connection::log_in() {
   append(Words{"INFO", "server"});
   greet([this](const std::vector<Reply>& replies) {
     const Reply& info = replies[0];
-    if (info.is_error("NOAUTH")) return fail(Kind::Final, "it needs a password; put it in the URL");
+    if (info.is_error("NOAUTH"))
+      return fail(Failure::Kind::Final, "it needs a password; put it in the URL");
     // A busy server would tell its run_id later, and must not pass for one that has none.
     if (is_transient_refusal(info)) {
-      return close(Failure::answered(Kind::Transient, endpoint().text(), info));
+      return close(Failure::answered(Failure::Kind::Transient, endpoint().text(), info));
     }
     if (const std::string_view id = info_field(info.text, "run_id"); !id.empty()) {
       server_ = checksum(id);
@@ -183,7 +182,7 @@ void Connection::transfer(bool reads) try {
   // What the replies have led to is written with the rest of this turn.
   if (!is_flush_due_) write();
 } catch (const std::exception& error) {
-  fail(Kind::Final, error.what());
+  fail(Failure::Kind::Final, error.what());
 }
 
 void Connection::read() {
@@ -195,7 +194,8 @@ void Connection::read() {
     if (*count == 0) return;
     last_progress_ = from_now();
     if ((reply_bytes_ += *count) > kMostReplyBytes) {
-      return fail(Kind::Final, "its reply is past the limit of " + format_size(kMostReplyBytes));
+      return fail(Failure::Kind::Final,
+                  "its reply is past the limit of " + format_size(kMostReplyBytes));
     }
     reader_.feed({buffer.data(), *count});
     while (!is_closed()) {
@@ -210,9 +210,10 @@ void Connection::read() {
 
 void Connection::deliver(Reply reply) {
   if (state_ == State::Opening && is_turned_away(reply)) {
-    return close(Failure::answered(Kind::Down, endpoint().text(), reply));
+    return close(Failure::answered(Failure::Kind::Down, endpoint().text(), reply));
   }
-  if (requests_.empty()) return fail(Kind::Final, "it sent more replies than it was asked for");
+  if (requests_.empty())
+    return fail(Failure::Kind::Final, "it sent more replies than it was asked for");
   reply_bytes_ = 0;
   replies_.reserve(requests_.front().commands);
   replies_.push_back(std::move(reply));
@@ -252,7 +253,7 @@ void Connection::on_timer() {
   if (!is_waiting()) return;
   const Instant deadline = last_progress_ + std::chrono::milliseconds(settings_.timeout);
   if (from_now() < deadline) return timer_.set(deadline);
-  fail(Kind::Final, "it did not answer within " + format_duration(settings_.timeout));
+  fail(Failure::Kind::Final, "it did not answer within " + format_duration(settings_.timeout));
 }
 
 bool Connection::is_stalled() const { return is_waiting() && last_progress_ < from_now(-kStall); }
@@ -260,19 +261,19 @@ bool Connection::is_stalled() const { return is_waiting() && last_progress_ < fr
 void Connection::on_hangup() {
   if (const std::string_view fault = channel_ ? channel_->certificate_fault() : "";
       !fault.empty()) {
-    return fail(Kind::Final,
+    return fail(Failure::Kind::Final,
                 fmt::format("its certificate was refused ({}); see --redis-ca", fault));
   }
-  fail(is_open() ? Kind::Transient : Kind::Down, "it closed the connection");
+  fail(is_open() ? Failure::Kind::Transient : Failure::Kind::Down, "it closed the connection");
 }
 
 Failure Connection::replica_failure() const {
-  return {Kind::Transient,
+  return {Failure::Kind::Transient,
           fmt::format("Redis at {} is a replica; give an address that leads to the master",
                       endpoint().text())};
 }
 
-void Connection::fail(Kind kind, std::string_view reason) {
+void Connection::fail(Failure::Kind kind, std::string_view reason) {
   close(Failure::unreachable(kind, endpoint(), reason));
 }
 

@@ -9,8 +9,6 @@
 namespace bloomgauge::redis {
 namespace {
 
-using Kind = Failure::Kind;
-
 constexpr Millis kRetryPause = 20;
 
 bool is_from_replica(const Command& command, const Reply& reply) {
@@ -159,10 +157,10 @@ void Router::on_response(Connection& connection, const PipelinePtr& pipeline, Re
 
   const std::span<const Reply> rest = std::span(replies).subspan(accepted);
   const Endpoint& node = connection.endpoint();
-  const Failure failure = response.failure ? *response.failure
-                          : connection.is_replica()
-                              ? connection.replica_failure()
-                              : Failure::answered(Kind::Transient, node.text(), rest.front());
+  const Failure failure = response.failure          ? *response.failure
+                          : connection.is_replica() ? connection.replica_failure()
+                                                    : Failure::answered(Failure::Kind::Transient,
+                                                                        node.text(), rest.front());
   for (size_t i = 0; i < sent && response.was_sent; ++i) {
     const Command& command = pipeline->command(i);
     const bool may_have_run = i >= rest.size() || !is_refused(command, rest[i]);
@@ -176,7 +174,7 @@ void Router::on_response(Connection& connection, const PipelinePtr& pipeline, Re
     importers_.erase(pipeline->slot);
     if (is_cluster()) return retry(pipeline, failure, node);
     return retry(pipeline,
-                 {Kind::Transient,
+                 {Failure::Kind::Transient,
                   fmt::format("Redis at {} redirects, but does not name its nodes; allow CLUSTER "
                               "SLOTS",
                               node.text())},
@@ -202,8 +200,8 @@ void Router::retry(const PipelinePtr& pipeline, const Failure& failure,
     retry_timer_.set(from_now(kRetryPause));
     if (informant || can_fail_over()) discovery_->refresh(informant);
   }
-  const bool may_help =
-      failure.kind == Kind::Transient || (failure.kind == Kind::Down && can_fail_over());
+  const bool may_help = failure.kind == Failure::Kind::Transient ||
+                        (failure.kind == Failure::Kind::Down && can_fail_over());
   if (!may_help || from_now() >= pipeline->batch->deadline) return finish(*pipeline, &failure);
   retries_.push_back(pipeline);
 }
@@ -257,7 +255,7 @@ void Router::on_discovered(Topology topology) {
                (!topology.is_cluster || connection.is_stalled());
       },
       [](const Endpoint& node) {
-        return Failure::unreachable(Kind::Transient, node, "it is no longer the master");
+        return Failure::unreachable(Failure::Kind::Transient, node, "it is no longer the master");
       });
   for (const auto& handler : std::exchange(awaiting_topology_, {})) handler(&topology, nullptr);
   if (has_changed) resume_retries();
@@ -273,7 +271,8 @@ void Router::on_tick() {
 }
 
 void Router::shut_down() {
-  const Failure& failure = shutdown_.emplace(Failure{Kind::Final, "bloomgauge is stopping"});
+  const Failure& failure =
+      shutdown_.emplace(Failure{Failure::Kind::Final, "bloomgauge is stopping"});
   tick_.cancel();
   // A discovery that loses one node asks the next, so this goes on until none is left.
   for (bool has_closed = true; std::exchange(has_closed, false);) {
