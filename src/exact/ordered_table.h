@@ -42,6 +42,8 @@ class OrderedTable {
     while (!is_empty(entry)) std::swap(entry, *slot++);
   }
 
+  void clear();
+
   /// Settles each unknown finding whose key it holds.
   void find(Entries entries, Marks findings) const;
   /// Takes the entries of a smaller table, and leaves out the removed ones if asked. It must be

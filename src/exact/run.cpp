@@ -28,7 +28,12 @@ uint64_t most_block_bytes(uint64_t entries) {
          kBlockBytes;
 }
 
-Shape guard_shape(uint64_t bits) { return {Layout::Blocked, bits, kBlockWords}; }
+/// Every lookup probes every guard, so each is put in huge pages.
+std::unique_ptr<Table> make_guard(uint64_t bits) {
+  std::unique_ptr<Table> guard = Table::make({Layout::Blocked, bits, kBlockWords});
+  for (std::span<char> cold; !(cold = guard->take_cold_memory(bits)).empty();) warm(cold);
+  return guard;
+}
 
 uint64_t guard_bits_for(uint64_t entries) {
   return (entries * kGuardBitsPerEntry / kBlockBits + 1) * kBlockBits;
@@ -89,7 +94,7 @@ uint64_t Run::memory_for(uint64_t entries, const Spill& spill) {
 Run::Run(std::shared_ptr<RunFile> file, Reading& source, uint64_t most_entries, const Spill& spill)
     : file_(std::move(file)),
       sizes_{.homes = run_homes_for(most_entries), .guard_bits = guard_bits_for(most_entries)},
-      guard_(Table::make(guard_shape(sizes_.guard_bits))) {
+      guard_(make_guard(sizes_.guard_bits)) {
   uint64_t size = 0;
   if (!spill.has_disk()) {
     in_memory_ = Pages(most_block_bytes(most_entries));
@@ -116,7 +121,8 @@ Run::Run(std::shared_ptr<RunFile> file, Reading& source, uint64_t most_entries, 
 }
 
 void Run::write_blocks(Reading& source, const std::function<void(std::string_view)>& append) {
-  constexpr size_t kBlocksAtOnce = 1024;
+  // Writes of this size let the system cache the file in huge pages, which makes lookups faster.
+  constexpr size_t kBlocksAtOnce = 2 * kMiB / kBlockBytes;
   constexpr size_t kSlotsAtOnce = kBlocksAtOnce * kBlockSlots;
   std::string buffer(std::min<size_t>(kBlocksAtOnce * kBlockBytes, most_block_bytes(sizes_.homes)),
                      0);
@@ -182,7 +188,7 @@ Run::Run(std::shared_ptr<RunFile> file) : file_(std::move(file)) {
 
 void Run::load_guard(std::string_view stored) {
   constexpr size_t kPieceHead = sizeof(uint64_t) + sizeof(uint32_t);
-  guard_ = Table::make(guard_shape(sizes_.guard_bits));
+  guard_ = make_guard(sizes_.guard_bits);
   uint64_t loaded = 0;
   for (uint64_t requested = 0, at = 0; at < stored.size();) {
     for (; requested < at + 16 * kReadAhead; requested += kReadAhead)
@@ -244,7 +250,7 @@ void Run::find(Entries entries, Marks findings, Marks was_read) const {
     const char* const block = blocks_ + home_at(j) / kBlockSlots * kBlockBytes;
     for (size_t line = 0; line < kBlockBytes; line += 64) prefetch_line(block + line);
   };
-  constexpr size_t kAhead = 8;
+  constexpr size_t kAhead = 12;
   const Mapping::Access access;
   for (size_t j = 0; j < std::min(kAhead, count); ++j) fetch(j);
   for (size_t j = 0; j < count; ++j) {

@@ -137,11 +137,13 @@ void SpillingTable::undo(Hash key, Receipt receipt) {
 /// A replay may remove a key whose piece of the snapshot has not been loaded, so this looks first.
 void SpillingTable::remove(Hash key) { undo(key, may_contain(key) ? 1 : 0); }
 
-std::unique_ptr<OrderedTable> SpillingTable::try_make_table(uint64_t most_entries,
+std::shared_ptr<OrderedTable> SpillingTable::try_make_table(uint64_t most_entries,
                                                             bool is_needed) const {
+  if (auto spare = stack_->take_spare(); spare && spare->most_entries() == most_entries)
+    return spare;
   Reservation memory(spill_.recent_keys());
   if (!is_needed && !memory.try_grow(OrderedTable::bytes_for(most_entries))) return nullptr;
-  return std::make_unique<OrderedTable>(most_entries, std::move(memory));
+  return std::make_shared<OrderedTable>(most_entries, std::move(memory));
 }
 
 uint64_t SpillingTable::largest_table() const {
@@ -170,15 +172,16 @@ void SpillingTable::make_room(uint64_t entries) {
       return;
     }
   }
-  push_recent(std::max(kSmallTable, recent_->most_entries()));
+  push_recent(kept >= largest / 3 ? largest : std::max(kSmallTable, recent_->most_entries()));
 }
 
 /// The next table holds `next_entries` if the memory for that is free.
 void SpillingTable::push_recent(uint64_t next_entries) {
-  std::unique_ptr<OrderedTable> next;
+  seconds_unpushed_ = 0;
+  std::shared_ptr<OrderedTable> next;
   for (uint64_t size = next_entries; !next; size = std::max(kSmallTable, size / 2))
     next = try_make_table(size, size <= kSmallTable);
-  std::shared_ptr<const OrderedTable> full = std::exchange(recent_, std::move(next));
+  std::shared_ptr<OrderedTable> full = std::exchange(recent_, std::move(next));
   if (full->size() != 0) stack_->push({spill_.name_run(filter_), std::move(full), nullptr});
   stack_->start_work();
 }
@@ -219,6 +222,8 @@ void SpillingTable::upkeep() {
       (has_runs() || shared.used() > shared.limit() / 4))
     push_recent(0);
   if (!has_runs()) return;
+  seconds_unpushed_ = std::min(seconds_unpushed_ + 1, kIdleSeconds);
+  if (seconds_unpushed_ > 2) stack_->take_spare();
   stack_->start_work();
   if (seconds_unread_ > kIdleSeconds || ++seconds_unread_ <= kIdleSeconds) return;
   const auto release = [layers = stack_->layers()] {

@@ -68,20 +68,21 @@ class SpillingTable final : public Table {
   void count_wasted_reads(const Step& step, size_t keys) const;
   uint64_t largest_table() const;
   void make_room(uint64_t entries);
-  std::unique_ptr<OrderedTable> try_make_table(uint64_t most_entries, bool is_needed) const;
+  std::shared_ptr<OrderedTable> try_make_table(uint64_t most_entries, bool is_needed) const;
   void push_recent(uint64_t next_entries);
 
   const std::string filter_;
   Spill& spill_;
   Coding coding_{random_word()};
   std::shared_ptr<Stack> stack_;
-  std::unique_ptr<OrderedTable> recent_;
+  std::shared_ptr<OrderedTable> recent_;
   /// Keeps `save_runs`, which is no write and so is never paused, from replacing `recent_` while a
   /// merge reads it with `save`.
   mutable Mutex saving_;
   uint64_t count_ = 0;
   mutable std::atomic<uint64_t> wasted_reads_{0};
   int seconds_unwritten_ = 0;
+  int seconds_unpushed_ = 0;
   mutable std::atomic<int> seconds_unread_{0};
 };
 

@@ -60,7 +60,7 @@ std::shared_ptr<const Layers> Stack::layers() const {
 }
 
 void Stack::set_layers(Layers layers) {
-  uint64_t bytes = 0;
+  uint64_t bytes = spare_ ? spare_->bytes() : 0;
   for (const Layer& layer : layers)
     bytes += layer.run ? layer.run->memory_bytes() : layer.table->bytes();
   memory_bytes_ = bytes;
@@ -108,6 +108,23 @@ void Stack::note_failure(std::string_view event, const std::exception& error) {
   failure_ = error.what();
 }
 
+void Stack::keep_as_spare(std::shared_ptr<OrderedTable> table) {
+  if (table->bytes() < spill_.recent_keys().limit() / 4) return free_here(std::move(table));
+  while (table.use_count() > 1) std::this_thread::sleep_for(std::chrono::microseconds(500));
+  std::shared_ptr<OrderedTable>(table)
+      .reset();  // Unlike use_count, this follows the others' reads.
+  table->clear();
+  const MutexLock lock(mutex_);
+  spare_.swap(table);
+  set_layers(*layers_);
+}
+
+std::shared_ptr<OrderedTable> Stack::take_spare() {
+  const MutexLock lock(mutex_);
+  if (spare_) memory_bytes_ -= spare_->bytes();
+  return std::move(spare_);
+}
+
 void Stack::flush() {
   const MutexLock flushing(flush_mutex_);
   Layers tables = *layers();
@@ -124,7 +141,7 @@ void Stack::flush() {
       note_failure("flush_failed", error);
       throw DiskFailure(error);
     }
-    free_here(std::move(layer.table));
+    keep_as_spare(std::move(layer.table));
   }
   start_work();
 }
@@ -224,7 +241,7 @@ void Stack::merge_runs(Layers& runs, bool has_oldest) try {
 
 bool Stack::is_behind() const {
   const MutexLock lock(mutex_);
-  return count_tables(*layers_) > 1 || (layers_->size() > kMostLayers && !merging_.empty());
+  return count_tables(*layers_) > 2 || (layers_->size() > kMostLayers && !merging_.empty());
 }
 
 void Stack::catch_up() {

@@ -12,7 +12,7 @@ namespace bloomgauge::exact {
 /// A table that takes no more entries, until it has been flushed, and from then on its run.
 struct Layer {
   std::shared_ptr<RunFile> file;
-  std::shared_ptr<const OrderedTable> table;
+  std::shared_ptr<OrderedTable> table;
   std::shared_ptr<const Run> run;
 
   uint64_t size() const { return run ? run->size() : table->size(); }
@@ -41,6 +41,8 @@ class Stack : public std::enable_shared_from_this<Stack> {
   void push(Layer layer) EXCLUDES(mutex_);
   /// Has workers do any flush or merge that is due. A failed one is tried again by a later call.
   void start_work() EXCLUDES(mutex_);
+  /// An empty table that was flushed a moment ago, or null. New memory would stall the next adds.
+  std::shared_ptr<OrderedTable> take_spare() EXCLUDES(mutex_);
   /// Gives up the merges, because nobody will read their runs.
   void abandon() { is_abandoned_ = true; }
 
@@ -60,6 +62,7 @@ class Stack : public std::enable_shared_from_this<Stack> {
  private:
   using Instant = std::chrono::steady_clock::time_point;
 
+  void keep_as_spare(std::shared_ptr<OrderedTable> table) EXCLUDES(mutex_);
   void set_layers(Layers layers) REQUIRES(mutex_);
   void replace(const Layers& old, const Layer& next) EXCLUDES(mutex_);
   Layers choose_merge() const REQUIRES(mutex_);
@@ -75,6 +78,7 @@ class Stack : public std::enable_shared_from_this<Stack> {
   Mutex flush_mutex_;
   mutable Mutex mutex_;
   std::shared_ptr<const Layers> layers_ GUARDED_BY(mutex_);
+  std::shared_ptr<OrderedTable> spare_ GUARDED_BY(mutex_);
   std::set<uint64_t> merging_ GUARDED_BY(mutex_);
   std::condition_variable_any merge_ended_;
   bool is_flush_queued_ GUARDED_BY(mutex_) = false;
