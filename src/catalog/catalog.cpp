@@ -58,6 +58,10 @@ std::shared_ptr<Holder> Catalog::find_any(std::string_view name) const {
 
 std::shared_ptr<Holder> Catalog::find(std::string_view name, Type type) const {
   auto holder = find_any(name);
+  if (!holder && make_sequencer_) {
+    throw Error(Fault::NotFound, "{}, giving \"shared\": true to join one that other sidecars use",
+                no_such(name, type).what());
+  }
   if (!holder) throw no_such(name, type);
   if (holder->type() != type) {
     throw Error(Fault::NotFound, "{} is a {}; use /v1/{}s/{}", name, name_of(holder->type()),

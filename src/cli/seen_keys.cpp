@@ -1,6 +1,7 @@
 #include "cli/seen_keys.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <memory_resource>
 #include <unordered_set>
 #include <vector>
@@ -73,7 +74,9 @@ class SeenHere final : public SeenKeys {
         storage_(open_storage()),
         catalog_({clock_, memory_, nullptr, storage_ ? &storage_->spill() : &scratch_spill_},
                  storage_.get()),
-        filter_(open_filter()) {}
+        filter_(open_filter()) {
+    if (storage_) require_same_field(options.field);
+  }
 
   void sift(Keys keys, const Print& print) override {
     if (!storage_) return print(run<Add>(keys));
@@ -103,6 +106,18 @@ class SeenHere final : public SeenKeys {
   } catch (const Error& error) {
     throw Error(error.fault(), "{}; {}give another --state", cause_of(error.what()),
                 error.fault() == Fault::Conflict ? "wait for that one to end, or " : "");
+  }
+
+  /// The values of another field would be taken for repeats of this one's.
+  void require_same_field(const std::string& field) const {
+    const std::string path = storage_->path() + "/field";
+    if (!std::filesystem::exists(path)) return write_file_atomically(path, field);
+    const std::string before = read_file(path);
+    if (before == field) return;
+    throw Error(Fault::Conflict,
+                "the state in {} was made {}; give another --state, or if the keys are the same "
+                "under a new name, delete {}",
+                state_, before.empty() ? "without --field" : "with --field " + quote(before), path);
   }
 
   std::shared_ptr<Holder> open_filter() {

@@ -187,15 +187,16 @@ void SpillingTable::push_recent(uint64_t next_entries) {
 }
 
 std::function<void()> SpillingTable::obstacle(Hashes keys, bool adds) const {
-  const bool is_behind = adds && stack_->is_behind();
+  const uint64_t needed = 2 * growth_for(keys.size());  // A merge may start before the add does.
+  const bool is_behind = adds && stack_->is_behind(needed);
   std::vector<Entry> cold;
   if (stack_->looks_cold()) {
     cold.reserve(keys.size());
     for (const Hash key : keys) cold.push_back(coding_.entry_of(key));
   }
   if (!is_behind && cold.empty()) return {};
-  return [stack = stack_, is_behind, cold = std::move(cold)] {
-    if (is_behind) stack->catch_up();
+  return [stack = stack_, is_behind, needed, cold = std::move(cold)] {
+    if (is_behind) stack->catch_up(needed);
     stack->fetch(cold);
   };
 }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/units.h"
 #include "exact/merged_reading.h"
 
 namespace bloomgauge::exact {
@@ -109,7 +110,7 @@ void Stack::note_failure(std::string_view event, const std::exception& error) {
 }
 
 void Stack::keep_as_spare(std::shared_ptr<OrderedTable> table) {
-  if (table->bytes() < spill_.recent_keys().limit() / 4) return free_here(std::move(table));
+  if (table->bytes() < 16 * kMiB) return free_here(std::move(table));
   while (table.use_count() > 1) std::this_thread::sleep_for(std::chrono::microseconds(500));
   std::shared_ptr<OrderedTable>(table)
       .reset();  // Unlike use_count, this follows the others' reads.
@@ -239,15 +240,19 @@ void Stack::merge_runs(Layers& runs, bool has_oldest) try {
   merge_limit_ = std::min(merge_limit_, sum_sizes(runs) / 2);
 }
 
-bool Stack::is_behind() const {
-  const MutexLock lock(mutex_);
-  return count_tables(*layers_) > 2 || (layers_->size() > kMostLayers && !merging_.empty());
+bool Stack::must_await_merge(uint64_t bytes_needed) const {
+  return !merging_.empty() && (layers_->size() > kMostLayers || lacks(bytes_needed));
 }
 
-void Stack::catch_up() {
+bool Stack::is_behind(uint64_t bytes_needed) const {
+  const MutexLock lock(mutex_);
+  return count_tables(*layers_) > (lacks(bytes_needed) ? 0U : 1U) || must_await_merge(bytes_needed);
+}
+
+void Stack::catch_up(uint64_t bytes_needed) {
   flush();
   const MutexLock lock(mutex_);
-  while (layers_->size() > kMostLayers && !merging_.empty()) merge_ended_.wait(mutex_);
+  while (must_await_merge(bytes_needed)) merge_ended_.wait(mutex_);
 }
 
 bool Stack::looks_cold() {

@@ -47,14 +47,15 @@ class Stack : public std::enable_shared_from_this<Stack> {
   void abandon() { is_abandoned_ = true; }
 
   /// Whether adds are coming faster than they are flushed and merged.
-  bool is_behind() const EXCLUDES(mutex_);
+  /// Any work counts if the budget lacks `bytes_needed`, since its end frees memory.
+  bool is_behind(uint64_t bytes_needed) const EXCLUDES(mutex_);
   /// Whether a lookup is likely to wait for the disk. It samples the page cache now and then.
   bool looks_cold() EXCLUDES(mutex_);
 
   // These wait for the disk.
   /// Writes a run for each table that is here now, or throws a DiskFailure.
   void flush() EXCLUDES(mutex_, flush_mutex_);
-  void catch_up() EXCLUDES(mutex_, flush_mutex_);
+  void catch_up(uint64_t bytes_needed) EXCLUDES(mutex_, flush_mutex_);
   /// Brings the blocks that these entries need into the page cache, with all reads under way at
   /// once.
   void fetch(Entries entries) const;
@@ -63,6 +64,8 @@ class Stack : public std::enable_shared_from_this<Stack> {
   using Instant = std::chrono::steady_clock::time_point;
 
   void keep_as_spare(std::shared_ptr<OrderedTable> table) EXCLUDES(mutex_);
+  bool lacks(uint64_t bytes) const { return spill_.memory().obtainable() < bytes; }
+  bool must_await_merge(uint64_t bytes_needed) const REQUIRES(mutex_);
   void set_layers(Layers layers) REQUIRES(mutex_);
   void replace(const Layers& old, const Layer& next) EXCLUDES(mutex_);
   Layers choose_merge() const REQUIRES(mutex_);

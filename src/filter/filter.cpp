@@ -51,6 +51,7 @@ uint64_t Filter::take_wasted_reads() const {
 Findings Filter::add(LazyHashes& hashes, std::string_view idempotency_key, const Effects& effects) {
   if (hashes.all().empty()) return {};
   if (effects.needs_whole_hashes) hashes.require(Halves::Both);
+  if (settings_.kind == Kind::Exact) memory_.settle(bytes());  // A flush may have freed some.
   const Finally settling([this] { memory_.settle(bytes()); });
   const Ticket ticket = ticket_for(idempotency_key, Op::Add, hashes.all());
   if (auto first = recall_or_reserve(ticket, hashes.all().size(), effects))

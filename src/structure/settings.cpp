@@ -97,6 +97,12 @@ void require_same(std::string_view name, const Settings& current, Settings wante
     if (wanted.is_exact_filter()) wanted.random_seed = current.random_seed;
   }
   if (wanted == current) return;
+  if (wanted.shared && !current.shared) {
+    throw Error(Fault::Conflict,
+                "{} {} exists here as a local one; PATCH {{\"shared\": true}} moves it into the "
+                "store, or DELETE it and PUT it again to join without its keys",
+                name_of(current.type), name);
+  }
   if (const std::string_view field = fixed_difference(current, wanted); !field.empty()) {
     throw Error(Fault::Conflict,
                 "{} {} exists with other settings, and {} cannot change; {}, or take it as it is "

@@ -279,6 +279,7 @@ def test_a_state_that_has_spilled_is_whole_or_refused(tmp_path):
     assert dedupe(numbered("k", 0, 50_010), *flags) == numbered("k", 50_000, 10)
     assert os.path.exists("mine.tmp")
     refused(b"a\n", [*flags, "--fp-rate", "0.01"], "was made without --fp-rate")
+    refused(b'{"id":"k1"}\n', [*flags, "--field", "id"], "was made without --field")
     (tmp_path / "bloomgauge-dedupe" / "seen.filter").write_bytes(b"damaged" * 100)
     assert refused(b"a\n", flags, "could not be loaded", "another --state") == b""
 

@@ -118,6 +118,19 @@ def test_a_released_data_directory_opens_them(start, store):
     assert_whole(server.restart())
 
 
+def test_a_store_that_goes_back_to_before_the_upgrade_is_a_loss_that_keeps_its_keys(start, store):
+    server = start("--store", store.url)
+    grow = server.filter("grow", **FILTERS["grow"][0])
+    released_keys = grow.status()["n"]
+    grow.add("later")
+    server.stop()
+    store("FLUSHALL")
+    load_sample(store)
+    server.start()
+    wait_until(lambda: "PATCH" in server.get(grow.path).json["advice"], "the loss to be named")
+    assert server.patch(grow.path, {"shared": True}).ok().json["n"] == released_keys
+
+
 def test_a_config_file_opens_them(start, store, tmp_path):
     config = tmp_path / "config.json"
     filters = {name: settings for name, (settings, _) in FILTERS.items()}

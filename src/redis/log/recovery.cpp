@@ -68,6 +68,12 @@ bool try_load(Copy& copy, const Head& head) {
               copy.log().client().source(), copy.log().name());
 }
 
+void announce_loss(const StoredLog& log, const Provenance& missing) {
+  Writer entry = begin_entry(EntryKind::Loss, {random_word(), 0});
+  missing.write(entry);
+  log.client().run(log.appending(entry.take()));
+}
+
 bool publish_fresh(Copy& copy, const std::shared_ptr<Holder>& contents, const Head& old) {
   Head next = fresh_head(copy, old, false);
   if (!copy.publish(contents, old, next)) return false;
@@ -174,25 +180,29 @@ bool Recovery::attempt(const Head& head) {
 }
 
 bool Recovery::start_without_contents(const Head& head, const std::optional<Head>& tip) {
-  const Provenance& remembered = copy_.ledger.provenance;
+  const Provenance remembered = copy_.ledger.provenance;
   const StoredLog& log = copy_.log();
   if (!tip) {
     if (remembered.is_empty() && migrate(copy_, head)) return true;
     if (has_changed(log, head)) return false;
     report_loss();
-    throw Error(Fault::Unavailable,
-                "{} has lost {}, and no running sidecar holds it; import a backup, or start it "
-                "afresh with PUT ?reset=true",
-                log.client().source(), log.name());
+    // The store may have gone back to before the upgrade.
+    if (!remembered.is_empty() && migrate(copy_, head)) {
+      announce_loss(log, remembered);
+      return true;
+    }
+    throw Error(
+        Fault::Unavailable,
+        "{} has lost {}, and no running sidecar holds it; restore the store's data, import a "
+        "backup, or PUT its settings with ?reset=true",
+        log.client().source(), log.name());
   }
   const Ledger& stored = tip->ledger;
   const bool is_known = stored.missing && stored.missing->covers(remembered);
   if (!stored.provenance.covers(remembered) && !is_known) {
     is_loss_counted_ = true;  // Each reader of the entry counts it.
     report_loss();
-    Writer entry = begin_entry(EntryKind::Loss, {random_word(), 0});
-    remembered.write(entry);
-    log.client().run(log.appending(entry.take()));
+    announce_loss(log, remembered);
   }
   return try_load(copy_, head);
 }

@@ -229,11 +229,13 @@ Rounds::Pace Rounds::follow(const Page& page) {
   note_doubt_and_loss();
   const StoredLog& log = copy_.log();
   if (copy_.ledger.is_lost()) {
-    return fail(unavailable("{} has lost writes to {}, and no running sidecar holds them; import a "
-                            "backup, go on without them with PATCH {{\"shared\": true}}, or start "
-                            "afresh with PUT ?reset=true",
-                            log.client().source(), log.name()),
-                Pace::Paused);
+    return fail(
+        unavailable("{} has lost writes to {}, and no running sidecar holds them; start one "
+                    "that does, restore newer data to the store, import a backup, go on "
+                    "without them with PATCH {{\"shared\": true}}, or PUT its settings with "
+                    "?reset=true",
+                    log.client().source(), log.name()),
+        Pace::Paused);
   }
   why_unavailable_.clear();
   if (is_serving()) {
