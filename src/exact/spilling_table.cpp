@@ -61,11 +61,12 @@ void SpillingTable::find_in_stack(Step& step) const {
   const std::shared_ptr<const Layers> layers = stack_->layers();
   if (seconds_unread_ != 0) seconds_unread_ = 0;
   try {
-    for (auto layer = layers->rbegin(); layer != layers->rend(); ++layer) {
-      if (layer->run) {
-        layer->run->find(step.entries(), step.findings, step.was_read);
+    for (size_t index = layers->size(); index-- > 0;) {
+      const Layer& layer = (*layers)[index];
+      if (layer.run) {
+        layer.run->find(step.entries(), step.findings, step.was_read);
       } else {
-        layer->table->find(step.entries(), step.findings);
+        layer.table->find(step.entries(), step.findings);
       }
     }
   } catch (const DiskFailure& damage) {

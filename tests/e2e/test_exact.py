@@ -94,9 +94,11 @@ def test_no_settings_make_an_exact_filter_that_spills(server):
 
 
 class GrowingLoad(FilterLoad):
-    """Adds twice as much as it removes."""
+    """Adds twice as much as it removes, and slows down before it could fill the memory."""
 
     def step(self, dice):
+        if self.next > 200_000:
+            time.sleep(0.02)
         super().step(dice)
         self.removes = dice.random() < 0.6
 
