@@ -4,11 +4,10 @@
 
 #include "base/error.h"
 #include "server/gzip.h"
+#include "support.h"
 
 namespace bloomgauge {
 namespace {
-
-using Strings = std::vector<std::string>;
 
 Strings streamed(std::string_view input, size_t step) {
   KeyLineStream stream("the input");
