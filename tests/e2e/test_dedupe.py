@@ -248,6 +248,8 @@ def test_it_remembers_across_runs(remembering):
     assert dedupe(b"a\n" + odd + b"a\n" + odd, *remembering) == b"a\n" + odd
     assert dedupe(b"b\na\n" + odd + b"b\n", *remembering) == b"b\n"
     values = b'{"k":"c\\nd"}\n{"k":"c"}\n{"k":"c\\r"}\n{"k":"c\\u0000"}\n'
+    if "--state" in remembering:  # The keys are the same, though now they come from a field.
+        os.remove("state/bloomgauge-dedupe/field")
     assert dedupe(b'{"k":"a"}\n' + values * 2, "--field", "k", *remembering) == values
 
 

@@ -66,7 +66,7 @@ def adding(f, start):
     done, held = threading.Event(), [start]
 
     def add():
-        while not done.wait(0.005):
+        while not done.wait(0.005 if held[0] < start + 100_000 else 0.2):  # The memory is small.
             f.post("add", numbered("key", held[0], 500)).ok()
             held[0] += 500
 
@@ -219,7 +219,7 @@ def test_an_export_under_writes_imports_and_merges(start, server):
     with adding(f, 50_000) as held:
         before = held()
         exported = server.get(f"{f.path}/export").ok().body
-    elsewhere = start(*SMALL)
+    elsewhere = start("--max-memory", "16MiB")  # A merge holds both filters at once.
     copied = elsewhere.put("/v1/filters/copy/import", exported).ok().json["n"]
     assert before <= copied <= held() and holds_just(elsewhere.filter("copy"), copied)
     union = exact(elsewhere, seed=1)
