@@ -195,9 +195,12 @@ TEST(ExactFilter, SmallOnesStaySmallAndAllShareTheMemoryForRecentKeys) {
     EXPECT_LT(filter->memory_bytes(), 8 * kKiB);
   }
   EXPECT_FALSE(fs::exists(rig.directory.path() + "/runs"));
-  for (const auto& filter : rig.catalog->list()) fill(*filter, 0, 10'000);
-  rig.spill().workers().wait_until_idle();
-  rig.catalog->maintain();
+  for (const auto& filter : rig.catalog->list()) {
+    fill(*filter, 0, 10'000);
+    // What a flush frees goes back to the budget at the filter's next write or upkeep.
+    rig.spill().workers().wait_until_idle();
+    filter->maintain();
+  }
   // Without sharing, each would have a table of 380 KiB.
   EXPECT_LT(rig.memory.used(), rig.spill().recent_keys().limit() + kFilters * 128 * kKiB);
   for (const auto& filter : rig.catalog->list()) EXPECT_TRUE(holds(*filter, 0, 10'000));
