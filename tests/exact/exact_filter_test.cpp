@@ -53,7 +53,8 @@ TEST_F(Spilled, AtRestAKeyTakesTwoBytesOfMemoryAndTwentyOfDisk) {
   const uint64_t empty = rig_.filter(kExact)->memory_bytes();
   fill(*rig_.filter(), 0, kKeys);
   settle();
-  EXPECT_LE(rig_.filter()->memory_bytes(), empty + 2 * kKeys + 32 * kKiB);
+  // An idle filter keeps its table of recent keys if that is one of the smallest, of 54 KiB.
+  EXPECT_LE(rig_.filter()->memory_bytes(), empty + 2 * kKeys + (32 + 54) * kKiB);
   EXPECT_LE(bytes_in_runs() + fs::file_size(directory_ / "f.filter"), 20 * kKeys);
   EXPECT_EQ(rig_.filter()->status().guarded.value().disk_bytes, bytes_in_runs());
   EXPECT_LE(runs().size(), 8U);
