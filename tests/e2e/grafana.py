@@ -8,9 +8,7 @@ import subprocess
 import time
 from collections import namedtuple
 
-import pytest
-
-from harness import ROOT, require_program
+from harness import ROOT, require_program, skip_without
 from monitoring import DASHBOARDS, interpolate
 
 MODULES = ROOT / ".tools" / "npm" / "node_modules"
@@ -26,7 +24,7 @@ def panels(name):
 class Grafana:
     def __init__(self):
         if not (MODULES / "@grafana" / "data").is_dir():
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("@grafana/data is not installed")
+            skip_without("@grafana/data")
         self._node = subprocess.Popen(
             [require_program("node"), ROOT / "tests" / "e2e" / "grafana.cjs"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,

@@ -8,6 +8,7 @@ import threading
 from harness import free_port, require_program, wait_until
 
 SLOTS = 16384
+OFTEN = ("--watch-interval", "50ms")
 
 
 class RedisError(Exception):
@@ -208,8 +209,9 @@ class Proxy:
         """Like a change in DNS, it leaves open connections where they are."""
         self.target = target
 
-    def drop_connections(self):
-        self._shut_down(*self.sockets)
+    def pass_on(self, data, is_request):
+        """What to send in place of `data`. A subclass may change it, or hold it up."""
+        return data
 
     def close(self):
         self._shut_down(self.listener, *self.sockets)
@@ -242,7 +244,7 @@ class Proxy:
     def _copy(self, source, sink):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 18):
-                sink.sendall(data)
+                sink.sendall(self.pass_on(data, source in self.sockets))
         self._shut_down(source, sink)
 
 

@@ -1,7 +1,7 @@
 """What the tests of shared filters and caches have in common."""
 
 import signal
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from harness import numbered, wait_until
 from redis_servers import Proxy
@@ -81,8 +81,5 @@ class MeddlingProxy(Proxy):
     def meddle(self, reply):
         return reply
 
-    def _copy(self, source, sink):
-        with suppress(OSError):
-            while data := source.recv(1 << 18):
-                sink.sendall(data if source in self.sockets else self.meddle(data))
-        self._shut_down(source, sink)
+    def pass_on(self, data, is_request):
+        return data if is_request else self.meddle(data)

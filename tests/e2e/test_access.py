@@ -5,12 +5,12 @@ import signal
 import socket
 import ssl
 import stat
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from harness import numbered, require_program, run_cli
+from harness import numbered, run_cli
+from monitoring import run_tool
 from wire import MIB, Wire, ask, head, message
 
 WRITE_TOKEN = "write-3f9a1c77d2"
@@ -187,11 +187,10 @@ def test_a_unix_socket_is_private_exclusive_and_cleaned_up(start):
     assert not path.exists()
 
 
-def make_certificate(folder, name):
+def make_certificate(folder, name, naming="-subj /CN=localhost"):
     certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    command = [require_program("openssl"), "req", *options.split()]
-    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    options = f"-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes {naming}"
+    run_tool("openssl", "req", *options.split(), "-out", certificate, "-keyout", key)
     return certificate, key
 
 

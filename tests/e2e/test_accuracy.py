@@ -1,11 +1,11 @@
-"""Full-size checks of the target and the gauges. tests/engine covers the small sizes."""
+"""Full-size checks of the target and the gauges. tests/filter covers the small sizes."""
 
 import math
 import subprocess
 
 import pytest
 
-from harness import WORDS, numbered
+from harness import WORDS, numbered, skip_without
 
 pytestmark = pytest.mark.heavy
 
@@ -65,7 +65,7 @@ def test_a_large_filter_keeps_its_promises_to_a_hundredfold(server, long, when_f
 @pytest.mark.parametrize("when_full", ["grow", "rotate"])
 def test_real_words_piped_through_curl(server, when_full):
     if not WORDS.exists():
-        pytest.skip("wamerican-insane is not installed")
+        skip_without("wamerican-insane")
     words = WORDS.read_bytes().splitlines(keepends=True)
     added, absent = words[::2], words[1::2]
     capacity = len(added) // 100

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import skip_without, wait_until
 
 DAY = 86400
 WINDOW = {"capacity": 1000, "fp_rate": 1e-6, "window": "1h"}
@@ -40,7 +40,7 @@ class WallClock:
 def wall(tmp_path):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     if library is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("libfaketime is not installed")
+        skip_without("libfaketime")
     return WallClock(tmp_path / "wall-clock", library)
 
 

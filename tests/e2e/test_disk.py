@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, Server, free_port, numbered, require_program, wait_until
-
-MIB = 2**20
+from wire import MIB
 
 
 class Volume:

@@ -14,6 +14,7 @@ import yaml
 from deployment import DEPLOY, start_container, version
 from harness import Metrics, require_program, run_cli
 from monitoring import DASHBOARDS, RULES_FILE, run_tool
+from test_access import make_certificate
 
 CHART = DEPLOY / "helm/bloomgauge"
 NO_CLUSTER = os.environ | {"KUBECONFIG": os.devnull}
@@ -110,8 +111,7 @@ def test_a_pod_can_go_without_a_token_and_a_volume(start, tmp_path):
 def test_a_pod_takes_its_token_and_certificate_from_existing_secrets(start, tmp_path):
     objects = render(auth={"existingSecret": "mine"}, tls={"existingSecret": "mine"})
     assert "Secret" not in {kind for kind, _ in objects}
-    run_tool("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=localhost",
-             "-keyout", "tls.key", "-out", "tls.crt", cwd=tmp_path)
+    make_certificate(tmp_path, "tls")
     data = {key: (tmp_path / key).read_bytes() for key in ("tls.key", "tls.crt")}
     data = {key: base64.b64encode(text) for key, text in (data | {"token": b"t"}).items()}
     pod = Pod(objects | {("Secret", "mine"): {"data": data}})

@@ -22,10 +22,6 @@ def server(start):
     return server
 
 
-def plain(method, target, body):
-    return message(method, target, body)
-
-
 def chunked(method, target, body):
     pieces = (chunk(body[at : at + MIB]) for at in range(0, len(body), MIB))
     return head(method, target, CHUNKED) + b"".join(pieces) + chunk(b"")
@@ -35,7 +31,7 @@ def gzipped(method, target, body):
     return message(method, target, gzip.compress(body, 1), "Content-Encoding: gzip")
 
 
-@pytest.fixture(params=[plain, chunked, gzipped])
+@pytest.fixture(params=[message, chunked, gzipped])
 def send(request, server):
     return lambda *parts: ask(server, request.param(*parts))
 

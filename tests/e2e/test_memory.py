@@ -4,8 +4,7 @@ import time
 
 import pytest
 from harness import numbered, wait_until
-
-MIB = 1 << 20
+from wire import MIB
 
 
 def put(cache, keys, size=1000, **fields):

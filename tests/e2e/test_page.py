@@ -7,11 +7,10 @@ import re
 import pytest
 from harness import numbered, require_program, wait_until
 from monitoring import spilled
-from redis_servers import Kvrocks
+from redis_servers import OFTEN, Kvrocks
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from test_remedies import run, used_cache
-from test_watch import OFTEN
 
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1100,1400"""
@@ -58,18 +57,15 @@ class Page:
         return self.find(selector).value_of_css_property(name)
 
 
-def open_browser():
+@pytest.fixture(scope="module")
+def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = require_program("chromium")
     for flag in FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    return webdriver.Chrome(service=Service(require_program("chromedriver")), options=options)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_browser() as driver:
+    service = Service(require_program("chromedriver"))
+    with webdriver.Chrome(service=service, options=options) as driver:
         yield driver
 
 

@@ -1,19 +1,19 @@
 """A filter is rebuilt from its source while it serves, and no acknowledged write is lost."""
 
 import gzip
-import http.client
 import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 
-from harness import BINARY, Response, numbered, run_cli, wait_until
+from harness import BINARY, numbered, run_cli, wait_until
 from redis_servers import Proxy
 from sidecars import DURABLE, fill, filters, holds, sidecars
 from test_access import make_certificate
+from wire import Wire, chunk, head
 
 SATURATED = {"capacity": 2000, "fp_rate": 0.01, "when_full": "saturate", "skip_log": "off"}
 SOURCE = numbered("key", 0, 10_000)
@@ -23,27 +23,24 @@ class Upload:
     """A rebuild that the server has begun, and whose body is still to come."""
 
     def __init__(self, f, query=""):
-        self.socket = f.server.connect()
-        self.socket.sendall(f"POST {f.path}/rebuild?{query} HTTP/1.1\r\nHost: localhost\r\n"
-                            "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n".encode())
-        head = self.socket.recv(4096)
-        assert head.startswith(b"HTTP/1.1 100"), head
+        self.wire = Wire(f.server.connect()).send(head(
+            "POST", f"{f.path}/rebuild?{query}", "Transfer-Encoding: chunked",
+            "Expect: 100-continue"))
+        reply = self.wire.socket.recv(4096)
+        assert reply.startswith(b"HTTP/1.1 100"), reply
 
     def send(self, lines):
-        self.socket.sendall(b"%x\r\n%b\r\n" % (len(lines), lines))
+        self.wire.send(chunk(lines))
         return self
 
     def finish(self):
-        self.socket.sendall(b"0\r\n\r\n")
-        with self.socket:
-            raw = http.client.HTTPResponse(self.socket)
-            raw.begin()
-            return Response(raw)
+        with self.wire:
+            return self.wire.send(chunk(b"")).reply()
 
     def cut(self):
-        with self.socket:
-            self.socket.shutdown(socket.SHUT_WR)
-            assert self.socket.recv(1) == b""
+        with self.wire:
+            self.wire.socket.shutdown(socket.SHUT_WR)
+            assert self.wire.is_closed()
 
 
 @pytest.fixture(params=["local", "shared"])
@@ -238,14 +235,11 @@ class CommitDelayingProxy(Proxy):
     def hold(self):
         self.reached, self.released = threading.Event(), threading.Event()
 
-    def _copy(self, source, sink):
-        with suppress(OSError):
-            while data := source.recv(1 << 18):
-                if self.released and b"\r\nPERSIST\r\n" in data:
-                    self.reached.set()
-                    self.released.wait(60)
-                sink.sendall(data)
-        self._shut_down(source, sink)
+    def pass_on(self, data, is_request):
+        if self.released and b"\r\nPERSIST\r\n" in data:
+            self.reached.set()
+            self.released.wait(60)
+        return data
 
 
 @pytest.mark.parametrize("action", ["rebuild", "merge"])
@@ -357,7 +351,7 @@ def test_a_silent_source_is_covered_by_blank_lines():
 
 
 def test_a_file_goes_over_tls_or_a_unix_socket(start, tmp_path):
-    certificate, key = make_certificate(tmp_path, "server")[:2]
+    certificate, key = make_certificate(tmp_path, "server")
     (tmp_path / "config").write_text('{"filters": {"f": {}}}')
     (tmp_path / "token").write_text("a-token-that-is-long-enough")
     (tmp_path / "keys.gz").write_bytes(gzip.compress(b"\xef\xbb\xbf" + SOURCE))

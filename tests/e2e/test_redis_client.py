@@ -1,14 +1,14 @@
 """How any Redis is reached and followed, seen through --watch."""
 
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import free_port, require_program, run_cli, wait_until
-from redis_servers import Cluster, KvrocksWithNamespaces, Proxy, Sentinel
-from test_watch import OFTEN, is_up, watched, why_down
+from harness import free_port, run_cli, wait_until
+from redis_servers import OFTEN, Cluster, KvrocksWithNamespaces, Proxy, Sentinel
+from test_access import make_certificate
+from test_watch import is_up, watched, why_down
 
 
 def wait_for_polls(node):
@@ -18,11 +18,8 @@ def wait_for_polls(node):
 
 def tls_flags(folder, subject):
     """Redis's flags for a self-signed certificate, and its file."""
-    certificate, key = folder / "cert.pem", folder / "key.pem"
-    subprocess.run([require_program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                    "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=store", "-addext",
-                    f"subjectAltName={subject}", "-keyout", key, "-out", certificate],
-                   check=True, capture_output=True)
+    naming = f"-subj /CN=store -addext subjectAltName={subject}"
+    certificate, key = make_certificate(folder, subject.split(":")[1], naming)
     return ("--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file",
             certificate, "--tls-auth-clients", "no"), certificate
 
@@ -67,8 +64,7 @@ def test_tls_verifies_the_authority_and_the_name(start, start_redis, tmp_path):
 def test_a_tls_cluster_is_verified_against_the_announced_or_configured_name(
         start, start_redis, tmp_path):
     flags, certificate = tls_flags(tmp_path, "DNS:localhost")
-    (tmp_path / "other").mkdir()
-    other_flags, other_certificate = tls_flags(tmp_path / "other", "DNS:node.test")
+    other_flags, other_certificate = tls_flags(tmp_path, "DNS:node.test")
     authorities = tmp_path / "authorities.pem"
     authorities.write_text(certificate.read_text() + other_certificate.read_text())
     ports = [free_port() for _ in range(3)]

@@ -7,11 +7,12 @@ import pytest
 
 from harness import BINARY, numbered, require_program, run_cli, wait_until
 from monitoring import spilled
-from redis_servers import Kvrocks, Sentinel
+from redis_servers import OFTEN, Kvrocks, Sentinel
+from sidecars import holds
 from test_access import make_certificate
 from test_clock import wall  # noqa: F401
-from test_truth import COMBINATIONS, filled, holds
-from test_watch import OFTEN, watched
+from test_truth import COMBINATIONS, filled
+from test_watch import watched
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -59,7 +60,7 @@ def test_a_full_filter(server, settings):
         kept = []
         for f, remedy in each_remedy(lambda: filled(server, keys, **settings)):
             assert f.status()["health"] == ("warning" if "warning" in remedy["action"] else "ok")
-            kept.append(holds(f, keys))
+            kept.append(holds(f, "key", keys))
             assert kept[-1] == keeps_keys(remedy)
             f.post("add", numbered("more", 0, 500)).ok()
             assert f.status()["estimated_fp_rate"] <= (f.status()["target_fp_rate"] or 0)
@@ -71,20 +72,20 @@ def test_a_shared_filter(start, start_redis):
     list_keys(3000)
     for f, remedy in each_remedy(lambda: filled(server, 3000, when_full="saturate", shared=True)):
         assert f.status()["health"] != "critical" and f.status()["settings"]["shared"]
-        assert holds(f, 3000) == keeps_keys(remedy)
+        assert holds(f, "key", 3000) == keeps_keys(remedy)
 
 
 @pytest.mark.parametrize("kind", ["bloom", "exact"])
 def test_a_full_filter_that_rejects_is_critical_only_once_it_refuses(server, kind):
     def refusing():
         f = filled(server, 1000, kind=kind, when_full="reject")
-        assert holds(f, 1000) and f.status()["health"] == "warning"
+        assert holds(f, "key", 1000) and f.status()["health"] == "warning"
         f.post("add", numbered("more", 0, 200)).refused(507)
         assert f.status()["health"] == "critical"
         return f
 
     for f, _ in each_remedy(refusing):
-        assert f.status()["health"] == "ok" and holds(f, 1000)
+        assert f.status()["health"] == "ok" and holds(f, "key", 1000)
         f.post("add", numbered("more", 0, 200)).ok()
 
 
@@ -107,13 +108,13 @@ def test_a_loosened_target(server):
     list_keys(3000)
     for f, remedy in each_remedy(loosened):
         assert (f.status()["health"], f.status()["target_fp_rate"]) == ("ok", 0.01)
-        assert holds(f, 3000) == keeps_keys(remedy)
+        assert holds(f, "key", 3000) == keeps_keys(remedy)
 
 
 def test_a_window_that_is_cut_short(server):
     for f, _ in each_remedy(lambda: filled(server, 5000, when_full="rotate", window="1h")):
         f.post("add", numbered("more", 0, 5000)).ok()
-        assert holds(f, 5000, "more") and f.status()["remedies"] == []
+        assert holds(f, "more", 5000) and f.status()["remedies"] == []
 
 
 def test_keys_that_were_chosen_to_collide(server):
@@ -187,7 +188,7 @@ def test_a_damaged_run(start, tmp_path):
     list_keys(40_000)
     for f, remedy in each_remedy(damaged):
         assert f.status()["health"] == "ok"
-        assert holds(f, 40_000) == (remedy["forgets"] != "every key")
+        assert holds(f, "key", 40_000) == (remedy["forgets"] != "every key")
 
 
 def test_a_store_that_is_down_is_the_only_thing_to_mend(start, start_redis):

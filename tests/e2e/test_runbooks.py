@@ -3,7 +3,6 @@
 import inspect
 import json
 import resource
-import signal
 import time
 from contextlib import suppress
 from itertools import compress
@@ -13,9 +12,9 @@ import pytest
 
 from harness import Metrics, numbered, run_cli, wait_until
 from monitoring import ALERTS, Runbook, check_rules, run_tool, selector, spilled
-from redis_servers import Kvrocks
+from redis_servers import OFTEN, Kvrocks
 from redisbloom import RealModule
-from sidecars import DURABLE, wait_for_service
+from sidecars import DURABLE, holds, wait_for_service
 from test_access import make_certificate
 from test_disk import volume  # noqa: F401
 
@@ -29,7 +28,6 @@ SHARED = {f"Bloomgauge{alert}" for alert in """
     SaturationForecast SaturationNear SaturationImminent Saturated EstimatedFpOverTarget
     MeasuredFpOverTarget CacheStale RetentionCutShort RetentionCollapsed WritesRefused RunsFailing
     LeasesExpiring MemoryLow DiskForecast SkipLogDropping""".split()}
-OFTEN = ("--watch-interval", "50ms")
 
 
 def drill(alert):
@@ -98,10 +96,6 @@ def filled(server, keys, name="orders", **settings):
     return orders
 
 
-def remembers(orders, keys):
-    return orders.count_seen("check", numbered("key", 0, keys)) == keys
-
-
 def limit_file_size(server, size):
     """As a full disk would."""
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -117,7 +111,7 @@ def forecast(start, runbook, timeline):
     timeline.expect(server, 1, "SaturationForecast")
     runbook.run(0, server)
     timeline.expect(server, 1)
-    assert remembers(orders, 530)
+    assert holds(orders, "key", 530)
 
 
 @drill("SaturationNear")
@@ -132,7 +126,7 @@ def near(start, runbook, timeline):
     runbook.run(0, server)
     orders.post("add", numbered("key", 0, 10_000)).ok()
     timeline.expect(server, 15)
-    assert remembers(orders, 10_000)
+    assert holds(orders, "key", 10_000)
 
 
 @drill("SaturationImminent")
@@ -144,7 +138,7 @@ def imminent(start, runbook, timeline):
     timeline.expect(server, 2, "SaturationNear", "SaturationImminent")
     runbook.run(0, server)
     timeline.expect(server, 1)
-    assert remembers(orders, 92_000)
+    assert holds(orders, "key", 92_000)
 
 
 @drill("Saturated")
@@ -157,7 +151,7 @@ def saturated(start, runbook, timeline):
     runbook.run(0, server)
     orders.post("add", numbered("key", 0, 200)).ok()
     timeline.expect(server, 15)
-    assert remembers(orders, 200)
+    assert holds(orders, "key", 200)
 
     spent = filled(server, 2000, "spent", when_full="saturate")
     assert "409" in runbook.run(0, server, spent.path, fails=True)
@@ -170,14 +164,14 @@ def estimated(start, runbook, timeline):
     timeline.expect(server, 2, *OVERFULL)
     runbook.run(2, server, slightly.path)
     timeline.expect(server, 1)
-    assert remembers(slightly, 1100)
+    assert holds(slightly, "key", 1100)
 
     sourced = filled(server, 5000, "sourced", when_full="saturate")
     timeline.expect(server, 2, *OVERFULL)
     (server.folder / "keys.txt").write_bytes(numbered("key", 0, 5000))
     runbook.run(1, server, sourced.path)
     timeline.expect(server, 1)
-    assert remembers(sourced, 5000)
+    assert holds(sourced, "key", 5000)
 
     orders = filled(server, 2000, capacity=100, when_full="saturate")
     timeline.expect(server, 2, *OVERFULL)
@@ -227,7 +221,7 @@ def keys_lost(start, runbook, timeline):
     timeline.expect(server, 1, "KeysLost")
     runbook.run(2, server)
     timeline.expect(server, 1)
-    assert remembers(orders, 500) and remembers(sourced, 500)
+    assert holds(orders, "key", 500) and holds(sourced, "key", 500)
 
 
 def wait_for_keys(server, count):
@@ -358,7 +352,7 @@ def retention_collapsed(start, runbook, timeline):
     assert json.loads(runbook.run(0, server))["retention_seconds"] < 60
     runbook.run(1, server)
     orders.post("add", numbered("key", 0, 9000)).ok()
-    assert remembers(orders, 9000)
+    assert holds(orders, "key", 9000)
     timeline.expect(server, 1)
 
 
@@ -389,7 +383,7 @@ def store_down(start, runbook, timeline, start_redis):
     wait_for_service(orders, other)
     wait_until(lambda: server.metrics().get("source_up"), "the store to be found")
     timeline.expect(server, 1)
-    assert remembers(orders, 500)
+    assert holds(orders, "key", 500)
 
 
 @drill("Errors")
@@ -450,8 +444,8 @@ def reload_failing(start, runbook, timeline, tmp_path):
     file.write_text("{}")
     server = start("--config", file)
     file.write_text("{")
-    server.process.send_signal(signal.SIGHUP)
-    assert "config.json" in wait_until(lambda: server.events("reload_failed"), "it")[0]["reason"]
+    outcome = server.reload()
+    assert outcome["event"] == "reload_failed" and "config.json" in outcome["reason"]
     timeline.expect(server, 6, "ReloadFailing")
     file.write_text("{}")
     reload(runbook, server)
@@ -516,7 +510,7 @@ def unavailable(start, runbook, timeline):
     runbook.run(2, server)
     runbook.run(3, server, other.path)
     timeline.expect(server, 1)
-    assert remembers(orders, 500) and remembers(sourced, 500)
+    assert holds(orders, "key", 500) and holds(sourced, "key", 500)
     assert other.add("key0") == [False]
     assert len(list(server.data.glob("*.damaged"))) == 3
 
@@ -536,7 +530,7 @@ def test_a_restart_cures_a_damaged_run_of_a_shared_filter(start, redis):
     assert "restart this sidecar" in orders.status()["advice"]
     server.restart()
     wait_until(lambda: orders.post("check", b"key0").status == 200, "a new copy")
-    assert remembers(orders, 40_000)
+    assert holds(orders, "key", 40_000)
 
 
 @drill("RunDamaged")
@@ -567,7 +561,7 @@ def runs_failing(start, runbook, timeline):
     (server.data / "runs").unlink()
     wait_until(lambda: orders.status()["health"] == "ok", "the next attempt")
     timeline.expect(server, 6)
-    assert remembers(orders, 36_000)
+    assert holds(orders, "key", 36_000)
 
 
 @drill("ConfigUnapplied")
@@ -581,7 +575,7 @@ def config(start, runbook, timeline):
     assert "kind cannot change" in runbook.run(0, server)
     file.write_text('{"filters": {"orders": %s}}' % runbook.run(1, server))
     timeline.expect(server.restart(), 1)
-    assert remembers(orders, 500)
+    assert holds(orders, "key", 500)
 
 
 @drill("SourceDown")
@@ -627,20 +621,20 @@ def went_back(start, runbook, timeline, redis):
     lose(lambda: restore(older), names=1)
     restore(newer)
     wait_until(lambda: orders.post("check", b"key0").status == 200, "service to resume")
-    assert remembers(orders, 600)
+    assert holds(orders, "key", 600)
 
     lose(lambda: restore(older), names=1)
     timeline.expect(server, 1, "StoreWentBack")
     assert "lost writes to orders" in runbook.run(0, server)
     runbook.run(1, server)
-    assert remembers(orders, 500)
+    assert holds(orders, "key", 500)
     timeline.expect(server, 17)
 
     lose(lambda: redis("FLUSHALL"), names=2)
     timeline.expect(server, 1, "StoreWentBack")
     runbook.run(2, server)
     runbook.run(3, server, other.path)
-    assert remembers(orders, 500)
+    assert holds(orders, "key", 500)
     assert other.add("key0") == [False]
     timeline.expect(server, 17)
 
@@ -690,7 +684,7 @@ def disk_forecast(start, runbook, timeline, volume):  # noqa: F811
     runbook.run(1, server)
     wait_until(lambda: orders.metric("window_seconds"), "the window to show")
     timeline.expect(server, 1)
-    assert remembers(orders, 90_000)
+    assert holds(orders, "key", 90_000)
 
 
 @drill("StorageFailing")
@@ -727,7 +721,7 @@ def dropping(start, runbook, timeline):
     assert 'filter="orders"' in runbook.run(0, server).splitlines()[0]
     runbook.run(1, server)
     logged = server.metrics().get("skip_log_skips_total")
-    assert remembers(orders, 1000)
+    assert holds(orders, "key", 1000)
     assert server.metrics().get("skip_log_skips_total") == logged
     timeline.expect(server, 11)
     limit_file_size(server, resource.RLIM_INFINITY)

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 import pytest
 
 from harness import numbered, wait_until
+from sidecars import holds
 
 KINDS = ["bloom", "counting", "cuckoo", "exact"]
 POLICIES = ["grow", "rotate", "reject", "saturate"]
@@ -30,10 +31,6 @@ def filled(server, keys, name="f", **settings):
     f = server.filter(name)
     f.post("add", numbered("key", 0, keys)).ok()
     return f
-
-
-def holds(f, keys, prefix="key"):
-    return f.count_seen("check", numbered(prefix, 0, keys)) == keys
 
 
 def reset(f, **changes):
@@ -72,7 +69,7 @@ def test_retention_does_not_claim_keys_that_expired(server):
         "resized": [{"capacity": 5000}, {"window": None, "when_full": "reject"}, {"window": "1h"}],
     }
     filters = [filled(server, 1, name, window="1s") for name in changes]
-    wait_until(lambda: not any(holds(f, 1) for f in filters), "the window to pass")
+    wait_until(lambda: not any(holds(f, "key", 1) for f in filters), "the window to pass")
     for f in filters:
         for change in changes[f.name]:
             f.patch(**change).ok()
@@ -161,7 +158,7 @@ def test_a_rejecting_filter_can_be_enlarged_each_time_it_says_so(server, kind):
         f.post("add", more).refused(507, "PATCH a larger capacity")
         f.patch(capacity=held + 20_000).ok()
         f.post("add", more).ok()
-    assert holds(f, 160_000) and f.status()["estimated_fp_rate"] <= 0.01
+    assert holds(f, "key", 160_000) and f.status()["estimated_fp_rate"] <= 0.01
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -225,7 +222,7 @@ def test_repeated_merges_end_near_the_direct_size(start, step, keys):
     print(status["memory_bytes"], least, status["generations"], refusals)
     assert status["memory_bytes"] <= 2 * least and status["generations"] <= 7
     assert status["estimated_fp_rate"] <= status["target_fp_rate"]
-    assert holds(a, keys, "a") and holds(a, keys, "b")
+    assert holds(a, "a", keys) and holds(a, "b", keys)
 
 
 @pytest.mark.parametrize("when_full", POLICIES)
@@ -237,7 +234,7 @@ def test_the_advice_of_a_refused_merge_works(start, when_full):
     for at in range(0, 6000, 200):
         b.post("add", numbered("b", at, 200)).ok()
         refusals += merge(b, a)
-    assert refusals > 0 and holds(a, 900) and holds(a, 6000, "b")
+    assert refusals > 0 and holds(a, "key", 900) and holds(a, "b", 6000)
 
 
 def test_a_tight_spell_leaves_no_lasting_harm(start):
@@ -264,7 +261,7 @@ def test_a_tight_spell_leaves_no_lasting_harm(start):
         server.delete(path).ok()
     f.post("add", numbered("key", added, 200_000)).ok()
     print(f.status()["generations"], f.status()["memory_bytes"])
-    assert f.status()["generations"] <= 16 and holds(f, added + 200_000)
+    assert f.status()["generations"] <= 16 and holds(f, "key", added + 200_000)
 
 
 def test_a_filter_with_120_generations_still_grows(server):

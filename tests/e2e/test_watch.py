@@ -6,10 +6,8 @@ import pytest
 
 from harness import run_cli, wait_until
 from monitoring import run_tool
-from redis_servers import Cluster, Kvrocks
+from redis_servers import OFTEN, Cluster, Kvrocks
 from test_runbooks import Timeline
-
-OFTEN = ("--watch-interval", "50ms")
 
 
 def watched(server):

@@ -3,11 +3,11 @@
 import pytest
 
 from harness import numbered, wait_until
-from redis_servers import RedisError
+from redis_servers import OFTEN, RedisError
 from redisbloom import RealModule, Replay
 from test_remedies import run
 from test_runbooks import Timeline
-from test_watch import OFTEN, watched
+from test_watch import watched
 
 
 @pytest.fixture
