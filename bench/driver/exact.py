@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
-from . import forms
 from .bench import Bench, milliseconds, rate
-from .datasets import BATCH, Dataset
-from .load import Load, lookups
+from .datasets import Dataset
+from .machine import drop_from_page_cache
 from .report import Figure, Result
 from .servers import Bloomgauge, Redis, Server
-from .throughput import BATCH_CONNECTIONS, Data, batches, for_redis
+from .throughput import Data, batch_load, batches, for_redis
 
 SHARED_TABLES_MIB = 64
 
@@ -71,9 +70,7 @@ def _evict(server: Bloomgauge) -> None:
     server.start()
     server.settle()
     for run in _runs(server):
-        with open(run, "rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        drop_from_page_cache(run)
 
 
 def cold_check(bench: Bench, data: Data) -> list[Result]:
@@ -83,9 +80,7 @@ def cold_check(bench: Bench, data: Data) -> list[Result]:
 
     def together() -> Figure:
         _evict(server)
-        load = Load(bench.machine, server.address(), held, forms.as_lines(held, False, BATCH),
-                    lookups(held), BATCH_CONNECTIONS)
-        return rate(load.run(moment), "keys/s")
+        return rate(batch_load(server, held).run(moment), "keys/s")
 
     def one_at_a_time() -> Figure:
         _evict(server)

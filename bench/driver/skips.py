@@ -1,16 +1,14 @@
 """Rows for the skip log."""
 
-import os
 from dataclasses import replace
 
 from . import forms
 from .bench import Bench, milliseconds
 from .datasets import BATCH
-from .load import Load, lookups
-from .machine import seconds_taken
+from .machine import drop_from_page_cache, seconds_taken
 from .report import Figure, Result
 from .servers import Bloomgauge
-from .throughput import BATCH_CONNECTIONS, Data, Side, race
+from .throughput import Data, Side, batch_load, race
 
 # More than the three quarters of 1 GiB that skips without a context may take.
 SKIPS_IN_A_FULL_LOG = 105e6
@@ -31,8 +29,7 @@ def find_one_key(bench: Bench, data: Data) -> list[Result]:
     held = data(bench)
     with bench.fresh(Bloomgauge) as server:
         server.fill(held)
-        load = Load(bench.machine, server.address(), held, forms.as_lines(held, False, BATCH),
-                    lookups(held), BATCH_CONNECTIONS)
+        load = batch_load(server, held)
         while server.counter("skip_log_skips") < bench.size(SKIPS_IN_A_FULL_LOG):
             load.run(bench.seconds)
 
@@ -43,9 +40,7 @@ def find_one_key(bench: Bench, data: Data) -> list[Result]:
         def search_cold() -> Figure:
             server.settle()
             for path in server.folder.glob("bloomgauge-data/skips/plain-*"):
-                with open(path, "rb") as file:
-                    os.fsync(file.fileno())
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                drop_from_page_cache(path)
             return search()
 
         at_once = search()

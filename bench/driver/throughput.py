@@ -8,7 +8,7 @@ from . import forms
 from .bench import Bench, rate
 from .datasets import BATCH, Dataset
 from .forms import Form
-from .load import Load, lookups, new_keys
+from .load import Load, Traffic, lookups, new_keys
 from .report import Figure, Result
 from .servers import Bloomgauge, Redis, Server, TlsBloomgauge, Transport, TwoThreadBloomgauge
 
@@ -25,6 +25,13 @@ class Side:
     data: Dataset
     form: Form
     transport: Transport = "tcp"
+
+
+def batch_load(server: Bloomgauge, data: Dataset, writes: Traffic | None = None) -> Load:
+    """Batches of those writes, or else of lookups."""
+    return Load(server.machine, server.address(), data,
+                forms.as_lines(data, writes is not None, BATCH), writes or lookups(data),
+                BATCH_CONNECTIONS)
 
 
 def _run(bench: Bench, side: Side, writes: bool) -> Figure:

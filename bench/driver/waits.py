@@ -16,16 +16,9 @@ from .load import Load, Traffic, lookups, new_keys
 from .machine import Failure, seconds_taken, wait_until
 from .report import Figure, Result
 from .servers import Bloomgauge, Redis, Server, request
-from .throughput import BATCH_CONNECTIONS, BatchForm, Data, for_redis
+from .throughput import BatchForm, Data, batch_load, for_redis
 
 LONGEST_STALL_MS = 20
-
-
-def _load(server: Bloomgauge, data: Dataset, writes: Traffic | None = None) -> Load:
-    """Batches of those writes, or else of lookups."""
-    return Load(server.machine, server.address(), data,
-                forms.as_lines(data, writes is not None, BATCH), writes or lookups(data),
-                BATCH_CONNECTIONS)
 
 
 def _stall(bench: Bench, run: Callable[[], float], detail: str = "") -> Result:
@@ -44,7 +37,7 @@ def _wait_until_risen(bench: Bench, data: Dataset, adds: Traffic, counter: str, 
         wait_until(lambda: server.counter(counter) >= before + rise, f"{counter} to rise", 0.05)
         time.sleep(bench.seconds)
 
-    return _load(server, data, adds).run_during(wait).longest_wait
+    return batch_load(server, data, adds).run_during(wait).longest_wait
 
 
 def stall_while_adding(bench: Bench, data: Data, counter: str) -> list[Result]:
@@ -76,7 +69,7 @@ def rebuild_stall(bench: Bench, data: Data) -> list[Result]:
     """Under GETs and PUTs at once."""
     held = data(bench)
     server = bench.filled(Bloomgauge, held)
-    reads, writes = (replace(_load(server, held, traffic), connections=1)
+    reads, writes = (replace(batch_load(server, held, traffic), connections=1)
                      for traffic in (None, lookups(held)))
     rebuild = partial(server.request, "POST", f"{forms.path_of(held)}/rebuild")
 
@@ -111,7 +104,7 @@ def ready_after_crash(bench: Bench, data: Data) -> list[Result]:
         bench.count_drops(server)
         server.kill()
         server.start()
-        _load(server, held).run(0)
+        batch_load(server, held).run(0)
         return milliseconds(server.ready_seconds)
 
     return [Result(bench.medians(restart)[0], most=2000)]
@@ -136,7 +129,7 @@ def scrapes(bench: Bench, data: Data, filters: int, most: float,
                 raise Failure("a scrape left filters out")
 
     if loads:
-        _load(server, held).run_during(scrape_in_turn)
+        batch_load(server, held).run_during(scrape_in_turn)
     else:
         server.settle()
         scrape_in_turn()
@@ -158,7 +151,7 @@ def export_and_import(bench: Bench, data: Data) -> list[Result]:
     def import_afresh() -> Figure:
         with bench.fresh(Bloomgauge) as copy:
             figure = speed(partial(copy.request, "PUT", f"{path}/import", exported))
-            _load(copy, held).run(0)
+            batch_load(copy, held).run(0)
             return figure
 
     size = Figure(len(exported) / 2**20, "MiB")
@@ -174,7 +167,7 @@ def load_command(bench: Bench, data: Data) -> list[Result]:
         with bench.fresh(Bloomgauge) as server:
             server.create(held)
             command = [str(bench.machine.bloomgauge), "load", file, "--server",
-                       f"127.0.0.1:{server.port}", "--filter", forms.path_of(held).split("/")[-1]]
+                       f"127.0.0.1:{server.port}", "--filter", forms.NAME]
             seconds = seconds_taken(partial(subprocess.run, command, check=True,
                                             capture_output=True))
             if server.counter("adds") != held.added:
