@@ -117,12 +117,6 @@ def test_a_doubtful_token_file_stops_the_start_and_is_not_shown(tmp_path):
         assert "secret" not in result.stderr
 
 
-def test_an_empty_token_path_is_not_taken_for_no_token():
-    """As `--token-file "$UNSET"` gives."""
-    result = run_cli("--in-memory", "--listen", "unix:", "--token-file", "")
-    assert result.returncode == 1 and "--token-file" in result.stderr
-
-
 @pytest.mark.parametrize("address", ["0.0.0.0:0", ":0"])
 def test_a_network_address_needs_a_token_or_no_auth(address):
     result = run_cli("--in-memory", "--listen", "127.0.0.1:0", "--listen", address)

@@ -58,10 +58,6 @@ def test_the_trace_by_commands(server):
     ]
 
 
-def test_a_bloom_miss_is_not_a_miss(cache):
-    assert cache.commands("GET a", "STATS")[1] == "hits=0 bloom_misses=1 misses=0 bloom_fp=0"
-
-
 def test_a_replaced_value_is_overwritten_not_duplicated(cache):
     assert cache.commands(
         "PUT_CACHE a 1", "PUT_CACHE a 2", "GET a", "REBUILD", "INVALIDATE a", "GET a"

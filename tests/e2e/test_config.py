@@ -69,14 +69,13 @@ def test_an_entry_without_room_answers_503_and_the_others_serve(start, config):
     assert server.restart().filter("f").add("a") == [False]
 
 
-@pytest.mark.parametrize("arguments, variables, words", [
-    ([], {"BLOOMGAUGE_TOKEN_FILE": ""}, "BLOOMGAUGE_TOKEN_FILE is empty"),
-    (["--token-file", ""], {}, "--token-file: it is empty"),
-    (["--max-memory", "512"], {}, "give its unit"),
-    (["stauts"], {}, "serve, status, load"),
+@pytest.mark.parametrize("arguments, words", [
+    (["--token-file", ""], "--token-file: it is empty"),
+    (["--max-memory", "512"], "give its unit"),
+    (["stauts"], "serve, status, load"),
 ])
-def test_a_slip_on_the_command_line_is_refused(arguments, variables, words, tmp_path):
-    variables = os.environ | {"BLOOMGAUGE_LISTEN": "127.0.0.1:0"} | variables
+def test_a_slip_on_the_command_line_is_refused(arguments, words, tmp_path):
+    variables = os.environ | {"BLOOMGAUGE_LISTEN": "127.0.0.1:0"}
     result = run_cli(*arguments, env=variables, cwd=tmp_path)
     assert result.returncode == 1 and words in result.stderr
 

@@ -81,29 +81,17 @@ def test_the_skip_log_gives_way_before_a_write_is_refused(start, volume):
     server.delete(cache.path).ok()
 
 
-@pytest.fixture
-def unwritable(start):
-    """A filter whose file the server may not open for writing."""
+def test_a_file_that_cannot_be_written_is_critical_but_not_called_full(start):
     as_owner = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
     server = start(wrapper=as_owner)
     f = server.filter("f", capacity=100, fp_rate=0.01)
     (server.data / "f.filter").chmod(0o400)
-    yield f
-    (server.data / "f.filter").chmod(0o600)
-
-
-def test_a_file_that_cannot_be_written_is_not_called_full(unwritable):
-    f = unwritable
     f.post("add", "a\n").refused(503, "f.filter", "Permission denied", "nothing was changed")
-    assert f.server.metrics().get("storage_failing_files") == 1
-    (f.server.data / "f.filter").chmod(0o600)
-    assert f.add("a") == [False]
-
-
-def test_a_filter_whose_file_cannot_be_written_is_critical(unwritable):
-    unwritable.post("add", "a\n").refused(503)
-    status = unwritable.status()
+    assert server.metrics().get("storage_failing_files") == 1
+    status = f.status()
     assert status["health"] == "critical" and "Permission denied" in status["advice"]
+    (server.data / "f.filter").chmod(0o600)
+    assert f.add("a") == [False]
 
 
 @pytest.fixture

@@ -293,7 +293,7 @@ def test_an_empty_variable_is_unset_unless_it_guards_access(start, tmp_path):
     for name in ("TOKEN_FILE", "READ_TOKEN_FILE", "TLS_CERT", "TLS_KEY", "REDIS_CA"):
         variables = os.environ | {f"BLOOMGAUGE_{name}": ""}
         result = run_cli("--listen", "127.0.0.1:0", env=variables, cwd=tmp_path)
-        assert result.returncode == 1 and f"{name} is empty" in result.stderr
+        assert result.returncode == 1 and f"BLOOMGAUGE_{name} is empty" in result.stderr
 
 
 def test_accept_encoding_is_a_weighted_list(server):

@@ -6,6 +6,7 @@ import struct
 
 import pytest
 from harness import numbered
+from sidecars import fill, holds
 from wire import KIB, MIB, Wire, ask, chunk, head, message, process_status
 
 ADD = "/v1/filters/f/add"
@@ -181,14 +182,17 @@ def test_filters_and_caches_together(server):
     server.put("/v1/caches/more", {"capacity": 1}).ok()
 
 
-@pytest.mark.heavy
-def test_generations(server):
-    f = server.filter("g", capacity=1, fp_rate=0.01, window="1h")
+def test_generations(start):
+    f = start().filter("f", capacity=1, fp_rate=0.01, window="1h")
     for capacity in range(2, 200):
         f.add(str(capacity))
         if (reply := f.patch(capacity=capacity * 100)).status != 200:
             break
     reply.refused(507, "120 generations")
+    assert f.status()["generations"] == 120
+    fill(f, "key", 100_000)  # It still grows.
+    f.server.restart()
+    assert holds(f, "key", 100_000)
 
 
 def test_replies_kept_for_idempotency(start):

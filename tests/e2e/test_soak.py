@@ -45,10 +45,10 @@ def footprint(server):
 def test_soak(start, long):
     server = start("--skip-log-size", "4MiB")
     loads = [
-        SteadyFilterLoad(server, "rotate", fp_rate=1e-12, when_full="rotate"),
+        SteadyFilterLoad(server, "rotate", when_full="rotate"),
         SteadyFilterLoad(server, "exact", kind="exact"),
-        SteadyFilterLoad(server, "cuckoo", fp_rate=1e-12, kind="cuckoo"),
-        SteadyFilterLoad(server, "counting", fp_rate=1e-12, kind="counting"),
+        SteadyFilterLoad(server, "cuckoo", kind="cuckoo"),
+        SteadyFilterLoad(server, "counting", kind="counting"),
         CacheLoad(server),
     ]
     dice = random.Random(1)

@@ -19,9 +19,6 @@ COMBINATIONS = [
     if not (kind in ("counting", "cuckoo") and (window or when_full == "rotate"))
     and not (when_full == "saturate" and (window or kind in ("cuckoo", "exact")))
 ]
-every_combination = pytest.mark.parametrize(
-    "settings", COMBINATIONS, ids=lambda settings: "-".join(filter(None, settings.values()))
-)
 
 
 def filled(server, keys, name="f", **settings):
@@ -57,7 +54,6 @@ def named_settings(text):
 def test_the_interval_holds_the_rate_after_one_large_batch(server, keys, settings):
     status = filled(server, keys, **settings).status()
     interval = status["measured_fp_interval"]
-    print(status["measured_fp_rate"], interval, status["estimated_fp_rate"])
     assert interval["low"] <= status["estimated_fp_rate"] <= interval["high"]
 
 
@@ -76,7 +72,6 @@ def test_retention_does_not_claim_keys_that_expired(server):
     server.restart(crash=True)
     for f in filters:
         status = f.status()
-        print(f.name, status["retention_seconds"])
         assert 1 <= status["retention_seconds"] <= time.monotonic() - began
         assert status["health"] == "warning" and status["remedies"] == []
 
@@ -130,7 +125,9 @@ def follow_each(make, complain, is_cured):
     return text
 
 
-@every_combination
+@pytest.mark.parametrize(
+    "settings", COMBINATIONS, ids=lambda settings: "-".join(filter(None, settings.values()))
+)
 @pytest.mark.parametrize("keys", [900, 2000])
 def test_the_ways_out_of_a_tighter_target_work(server, settings, keys):
     def make():
@@ -193,7 +190,6 @@ def test_a_resized_filter_switched_to_saturate_holds_its_capacity(server, kind):
     assert status["saturation"] == pytest.approx(1, abs=0.03)
     # One table of this capacity would be at 1.6% with a tenth more keys.
     f.post("add", numbered("excess", 0, 1050)).ok()
-    print(f.status()["estimated_fp_rate"])
     assert f.status()["estimated_fp_rate"] <= 0.016
 
 
@@ -212,14 +208,12 @@ def merge(source, into):
 def test_repeated_merges_end_near_the_direct_size(start, step, keys):
     server = start("--in-memory")
     a, b, direct = (filled(server, 1, name, capacity=1e5, fp_rate=0.001) for name in "abd")
-    refusals = 0
     for at in range(0, keys, step):
         for f in (a, b):
             f.post("add", numbered(f.name, at, step)).ok()
             direct.post("add", numbered(f.name, at, step)).ok()
-        refusals += merge(b, a)
+        merge(b, a)
     status, least = a.status(), direct.status()["memory_bytes"]
-    print(status["memory_bytes"], least, status["generations"], refusals)
     assert status["memory_bytes"] <= 2 * least and status["generations"] <= 7
     assert status["estimated_fp_rate"] <= status["target_fp_rate"]
     assert holds(a, "a", keys) and holds(a, "b", keys)
@@ -260,16 +254,4 @@ def test_a_tight_spell_leaves_no_lasting_harm(start):
     for path in ballast:
         server.delete(path).ok()
     f.post("add", numbered("key", added, 200_000)).ok()
-    print(f.status()["generations"], f.status()["memory_bytes"])
     assert f.status()["generations"] <= 16 and holds(f, "key", added + 200_000)
-
-
-def test_a_filter_with_120_generations_still_grows(server):
-    f = server.filter("f", capacity=1, fp_rate=0.01, window="1h")
-    for capacity in range(2, 200):
-        f.add(str(capacity))
-        if f.patch(capacity=capacity * 100).status != 200:
-            break
-    assert f.status()["generations"] == 120
-    f.post("add", numbered("key", 0, 100_000)).ok()
-    assert holds(server.restart().filter("f"), 100_000)
