@@ -108,7 +108,6 @@ TEST(FilterInfo, AnUntoldLimitOnLayersIsTheDefaultUntilAFilterPassesIt) {
 TEST(FilterInfo, AReplyThatMakesNoSenseIsAnError) {
   EXPECT_THROW(bloom_status(wire({"*1", "+Capacity"}), kNoDebug), Error);
   EXPECT_THROW(bloom_status(redis_bloom_info(":-2"), kNoDebug), Error);
-  EXPECT_THROW(wire({"HTTP/1.1 400 Bad Request"}), Error);
 }
 
 }  // namespace

@@ -18,6 +18,7 @@
 
 #include "base/file.h"
 #include "redis/client/client.h"
+#include "support.h"
 
 namespace bloomgauge::redis {
 
@@ -63,17 +64,11 @@ class RedisServer {
     return fs::exists("/usr/bin/redis-server") ? "/usr/bin/redis-server" : "";
   }
 
-  explicit RedisServer(Words flags = {}) : flags_(std::move(flags)) {
-    if (mkdtemp(folder_.data()) == nullptr) throw std::runtime_error("no temporary folder");
-    start();
-  }
-  ~RedisServer() {
-    kill();
-    std::filesystem::remove_all(folder_);
-  }
+  explicit RedisServer(Words flags = {}) : flags_(std::move(flags)) { start(); }
+  ~RedisServer() { kill(); }
 
   void start() {
-    Words words{program(), "--bind", "127.0.0.1", "--port", port(), "--dir", folder_};
+    Words words{program(), "--bind", "127.0.0.1", "--port", port(), "--dir", folder_.path()};
     words.insert(words.end(), {"--logfile", "log", "--save", "", "--cluster-port", bus_port()});
     words.insert(words.end(), flags_.begin(), flags_.end());
     std::vector<char*> arguments;
@@ -107,7 +102,7 @@ class RedisServer {
 
  private:
   const Words flags_;
-  std::string folder_ = std::filesystem::temp_directory_path() / "bloomgauge-redis-XXXXXX";
+  const TemporaryDirectory folder_;
   ReservedPort port_;
   ReservedPort bus_port_;
   pid_t pid_ = 0;
