@@ -11,12 +11,9 @@
 namespace bloomgauge {
 namespace {
 
-IfPresent if_present_of(const httplib::Request& request) {
-  const auto is_set = [&](const char* name) {
-    return request.has_param(name) && parse_flag(request.get_param_value(name), name);
-  };
-  const bool reset = is_set("reset");
-  const bool if_absent = is_set("if_absent");
+IfPresent if_present_of(const Query& query) {
+  const bool reset = query.flag("reset");
+  const bool if_absent = query.flag("if_absent");
   if (reset && if_absent) throw Error(Fault::Invalid, "give reset or if_absent, not both");
   if (reset) return IfPresent::Reset;
   return if_absent ? IfPresent::Keep : IfPresent::MustMatch;
@@ -62,7 +59,7 @@ void add_common_routes(ControlPlane& plane, Backend& backend, Type type) {
   Route create = taking_settings({"PUT", one, Write, "reset if_absent"});
   create.creates = true;
   plane.add(create, [&catalog, type](const httplib::Request& request, httplib::Response& response) {
-    const IfPresent if_present = if_present_of(request);
+    const IfPresent if_present = if_present_of(ControlPlane::call().query);
     const Catalog::Created created =
         catalog.create(request.matches.str(1), parse_settings(request.body, type), if_present);
     response.status = created.is_new ? 201 : 200;

@@ -40,17 +40,6 @@ void finish_headers(const httplib::Request& /*request*/, httplib::Response& resp
   call.count_response(response.status);
 }
 
-/// Version 0.11 keeps only what follows the last = of a parameter, so the later ones are escaped.
-std::string with_equals_escaped(std::string_view query) {
-  std::string escaped;
-  bool in_value = false;
-  for (const char c : query) {
-    escaped += c == '=' && in_value ? "%3D" : std::string(1, c);
-    in_value = c != '&' && (in_value || c == '=');
-  }
-  return escaped;
-}
-
 /// The library's server without its sockets and threads. It is a template so that it can ask which
 /// form of `process_request` its base has.
 template <class Base>
@@ -62,12 +51,12 @@ class Socketless : public Base {
     this->set_payload_max_length(std::numeric_limits<size_t>::max());
   }
 
-  bool process(httplib::Stream& stream, const std::function<void(httplib::Request&)>& prepare) {
+  bool process(httplib::Stream& stream) {
     bool closed = false;
-    if constexpr (requires { this->process_request(stream, true, closed, prepare); }) {
-      return this->process_request(stream, true, closed, prepare);
+    if constexpr (requires { this->process_request(stream, true, closed, nullptr); }) {
+      return this->process_request(stream, true, closed, nullptr);
     } else {  // From version 0.18.
-      return this->process_request(stream, "", 0, "", 0, true, closed, prepare);
+      return this->process_request(stream, "", 0, "", 0, true, closed, nullptr);
     }
   }
 };
@@ -91,16 +80,9 @@ class ControlPlane::Library final : public Socketless<httplib::Server> {
   void serve(Call& served) {
     current_call = &served;
     const Finally leaving([] { current_call = nullptr; });
-    // The library takes a request line of up to 8 KiB, and a query may hold a key of 64 KiB. So
-    // it is given the query after the line.
-    const auto add_query = [&](httplib::Request& request) {
-      request.target = served.request.head.target;
-      httplib::detail::parse_query_text(with_equals_escaped(Path::of(request.target).query),
-                                        request.params);
-    };
     LibraryStream stream(served);
     try {
-      if (!process(stream, add_query)) served.request.keep_alive = false;
+      if (!process(stream)) served.request.keep_alive = false;
     } catch (const std::exception& error) {
       // A content provider failed. With the connection cut, the client cannot take it for whole.
       log::warning("connection_dropped", {{"reason", error.what()}});

@@ -19,6 +19,8 @@ namespace bloomgauge {
 ///
 /// The transport has already framed the request, and Api has checked its access, its size and the
 /// names in its query. The path's first match is the name of the filter or cache, if it has one.
+/// The query is `call().query`: the library is not given it, since it takes a request line of only
+/// 8 KiB, and a query may hold a key of 64 KiB.
 class ControlPlane {
  public:
   using Handler = std::function<void(const httplib::Request&, httplib::Response&)>;

@@ -8,8 +8,8 @@
 namespace bloomgauge {
 namespace {
 
-std::string reporter_of(const httplib::Request& request) {
-  return request.has_param("source") ? request.get_param_value("source") : "reported";
+std::string reporter() {
+  return std::string(ControlPlane::call().query.get("source").value_or("reported"));
 }
 
 }  // namespace
@@ -21,14 +21,14 @@ void add_report_routes(ControlPlane& plane, Backend& backend) {
   put.creates = true;
   plane.add(put, [&reports](const httplib::Request& request, httplib::Response& response) {
     const Reports::Taken taken =
-        reports.take(reporter_of(request), request.matches.str(1), parse_report(request.body));
+        reports.take(reporter(), request.matches.str(1), parse_report(request.body));
     response.status = taken.is_new ? 201 : 200;
     set_status(response, taken.status);
   });
 
   plane.add({"DELETE", "/v1/observed/{name}", Access::Write, "source"},
             [&reports](const httplib::Request& request, httplib::Response& response) {
-              reports.erase(reporter_of(request), request.matches.str(1));
+              reports.erase(reporter(), request.matches.str(1));
               set_body(response, "{\"deleted\":true}\n");
             });
 }

@@ -34,12 +34,10 @@ std::string ratio_text(float ratio) {
   return std::isfinite(ratio) ? fmt::to_string(ratio) : "null";
 }
 
-std::string history_text(const Backend& backend, const httplib::Request& request) {
-  if (!request.has_param("name"))
-    throw Error(Fault::Invalid, "give ?name=, the name of a filter or cache");
-  const std::string name = request.get_param_value("name");
-  const std::string source =
-      request.has_param("source") ? request.get_param_value("source") : "local";
+std::string history_text(const Backend& backend, const Query& query) {
+  const std::string name(query.get("name").value_or(""));
+  if (name.empty()) throw Error(Fault::Invalid, "give ?name=, the name of a filter or cache");
+  const std::string_view source = query.get("source").value_or("local");
   const auto holder = backend.catalog.find_any(name);
   const bool is_own = holder && holder->status(Patience::Brief).source == source;
   const auto samples = backend.history.of(source, name, is_own ? holder->began() : 0);
@@ -73,8 +71,8 @@ void add_page_routes(ControlPlane& plane, Backend& backend) {
   }
   add_asset(plane, "/openapi.json", kJson, assets::openapi_json);
   plane.add({"GET", "/v1/history", Access::Read, "name source"},
-            [&backend](const httplib::Request& request, httplib::Response& response) {
-              set_body(response, history_text(backend, request));
+            [&backend](const httplib::Request&, httplib::Response& response) {
+              set_body(response, history_text(backend, ControlPlane::call().query));
             });
 }
 
