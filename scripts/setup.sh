@@ -13,7 +13,7 @@ build_packages=(
 deb_packages=(dpkg-dev file) # CPack finds the package's dependencies with these.
 bench_packages=(
   libgtest-dev libbenchmark-dev mawk python3 openssl redis-tools time wamerican-insane
-  libb64-0d libevent-dev libhiredis-dev libjansson4 # For Webdis, by names that every release has.
+  libb64-0d libevent-dev libjansson4 # For Webdis, by names that every release has.
 )
 test_packages=(
   "${bench_packages[@]}"

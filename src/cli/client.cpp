@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "server/access.h"
+#include "server/shell.h"
 
 namespace bloomgauge {
 namespace {
@@ -112,8 +113,8 @@ Error refusal(const std::string& server, int status, const std::string& body) {
 std::string with_query(std::string target, const std::map<std::string, std::string>& parameters) {
   for (const auto& [name, value] : parameters) {
     if (value.empty()) continue;
-    target += fmt::format("{}{}=", target.find('?') == std::string::npos ? '?' : '&', name);
-    for (const char c : value) target += fmt::format("%{:02x}", static_cast<unsigned char>(c));
+    const char separator = target.find('?') == std::string::npos ? '?' : '&';
+    target += fmt::format("{}{}={}", separator, name, shell::percent_encoded(value));
   }
   return target;
 }
@@ -132,12 +133,6 @@ Client::Client(const ClientOptions& options) : server_(options.server), http_(cl
 Client::~Client() = default;
 
 std::string Client::get(const std::string& target) { return body_of(http_->Get(target), server_); }
-
-std::optional<std::string> Client::get_if_found(const std::string& target) {
-  httplib::Result result = http_->Get(target);
-  if (result && result->status == 404) return std::nullopt;
-  return body_of(std::move(result), server_);
-}
 
 void Client::get_lines(const std::string& target, const Receive& receive) {
   bool is_refused = false;

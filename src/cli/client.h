@@ -3,7 +3,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "base/clock.h"
@@ -60,8 +59,6 @@ class Client {
   ~Client();
 
   std::string get(const std::string& target);
-  /// The same, with nothing for a 404.
-  std::optional<std::string> get_if_found(const std::string& target);
   /// Asks for NDJSON, and hands it on as it comes.
   void get_lines(const std::string& target, const Receive& receive);
   std::string post_lines(const std::string& target, const std::string& lines);

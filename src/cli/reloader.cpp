@@ -22,6 +22,7 @@ Tokens read_tokens(const ServeOptions& options) {
 
 /// Refuses files that are well formed, but would break this server.
 void require_fit(const ServerFiles& files, const ServeOptions& options, const Backend& backend) {
+  // The certificate in use passes even once it has expired, so that tokens can still be rotated.
   if (files.tls &&
       files.tls->expiry() < std::min(SystemClock().now(), backend.certificate_expiry.load())) {
     throw Error(Fault::Invalid, "a certificate in {} expired at {}", options.tls_cert,

@@ -34,7 +34,7 @@ std::string advice_for(const std::string& name, const Fields& status) {
   const auto line = [](const std::string& text) { return without_controls(text) + "\n"; };
   std::string lines = line(name + ": " + status.at("advice").get<std::string>());
   const char* lead = "";
-  for (const Fields& remedy : status.value("remedies", Fields::array())) {
+  for (const Fields& remedy : status.at("remedies")) {
     const Fields& forgets = remedy.at("forgets");
     lines += line(fmt::format("  {}{} Forgets {}.", std::exchange(lead, "Or: "),
                               remedy.at("action").get<std::string>(),
@@ -43,12 +43,6 @@ std::string advice_for(const std::string& name, const Fields& status) {
       lines += line("    " + command.get<std::string>());
   }
   return lines;
-}
-
-/// A server of version 0.1.0 does not list its sources.
-Fields read_sources(Client& client) {
-  const std::optional<std::string> list = client.get_if_found("/v1/sources");
-  return list ? Fields::parse(*list).at("sources") : Fields::array();
 }
 
 StatusRow row_for(const Fields& status, const std::string& type) {
@@ -89,7 +83,8 @@ std::vector<StatusRow> read_rows(const ClientOptions& options) {
       const Fields list = Fields::parse(client.get("/v1/" + type + "s"));
       for (const Fields& status : list.at(type + "s")) rows.push_back(row_for(status, type));
     }
-    for (const Fields& source : read_sources(client)) {
+    const Fields sources = Fields::parse(client.get("/v1/sources"));
+    for (const Fields& source : sources.at("sources")) {
       const int finding = finding_named(source.at("health").get<std::string>());
       // A source comes before the filters that it has made unavailable.
       if (finding != 0)

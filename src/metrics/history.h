@@ -34,7 +34,7 @@ class History {
   bool is_due(Millis now) const;
   /// Takes a sample of each, and forgets whatever is not among them.
   void record(Millis now, std::span<const Status> statuses);
-  /// Oldest first. Those up to the time when the name's present holder `began` are another's.
+  /// Oldest first. It leaves out those up to `began`, which are of an earlier filter of that name.
   std::vector<Sample> of(std::string_view source, std::string_view name, Millis began = 0) const;
 
  private:
