@@ -136,7 +136,14 @@ std::string format_size(uint64_t bytes) {
 
 Millis parse_time(std::string_view text, std::string_view field, Millis now) {
   constexpr double kYear5138 = 1e11;  // Anything later was meant as milliseconds.
+  constexpr double kYear1973 = 1e8;   // Anything earlier, but for 0, was meant as a span or a date.
   const auto seconds = parse_number<double>(text);
+  if (seconds && *seconds > 0 && *seconds < kYear1973) {
+    throw Error(Fault::Invalid,
+                "{} is {}, which as Unix seconds is before 1974; give a duration with its unit, "
+                "such as 15m, or a time such as 2027-01-02T15:04:05Z",
+                field, quote(text));
+  }
   if (seconds && *seconds >= 0 && *seconds < kYear5138) return std::llround(*seconds * kSecond);
   if (const auto ago = read_duration(text)) return now - *ago;
   if (const auto time = read_rfc3339(std::string(text))) return *time;

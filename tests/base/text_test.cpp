@@ -91,6 +91,10 @@ TEST(Time, ReadsEachForm) {
   EXPECT_EQ(parse_time("2027-01-02T16:04:05 01:00", "since", 0), kMoment);
   EXPECT_EQ(parse_time("1798902245", "since", 0), kMoment);
   EXPECT_EQ(parse_time("15m", "since", kMoment), kMoment - 15 * kMinute);
+  EXPECT_EQ(parse_time("0", "since", kMoment), 0);
+  for (const char* text : {"15", "0.5", "86400", "2027", "20270102"}) {
+    EXPECT_TRUE(mentions(refusal(Fault::Invalid, [&] { parse_time(text, "since", 0); }), "unit"));
+  }
   for (const char* text : {"2027-01-02T15:04:05", "1798902245000", "yesterday", "01/02/2027"}) {
     EXPECT_TRUE(mentions(refusal(Fault::Invalid, [&] { parse_time(text, "since", 0); }), "since"));
   }

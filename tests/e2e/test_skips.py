@@ -92,6 +92,7 @@ def test_the_setting_and_the_query_choose_what_is_logged_and_shown(server):
         0,
     ]
     server.get(f"{named.path}/skips?since=yesterday").refused(400, "since")
+    server.get(f"{named.path}/skips?since=15").refused(400, "since", "with its unit")
     server.get(f"{named.path}/skips?limit=0").refused(400, "limit")
     assert server.metrics().get("skip_log_skips_total") == 3
 
