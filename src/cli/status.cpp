@@ -16,7 +16,7 @@ using Cells = std::vector<std::string>;
 
 struct StatusRow {
   int finding;
-  /// Its line in the main table. Empty for a source.
+  /// Its line in the main table. Empty for a source, and for the server itself.
   Cells cells;
   /// Whole lines, with the remedies.
   std::string advice;
@@ -78,18 +78,19 @@ StatusRow row_for(const Fields& status, const std::string& type) {
 std::vector<StatusRow> read_rows(const ClientOptions& options) {
   Client client(options);
   std::vector<StatusRow> rows;
+  // A server comes before the filters that it has made unavailable.
+  const auto add_if_sick = [&rows](const std::string& name, const Fields& server) {
+    const int finding = finding_named(server.at("health").get<std::string>());
+    if (finding != 0) rows.insert(rows.begin(), {finding, {}, advice_for(name, server), {}});
+  };
   try {
     for (const std::string type : {"filter", "cache"}) {
       const Fields list = Fields::parse(client.get("/v1/" + type + "s"));
       for (const Fields& status : list.at(type + "s")) rows.push_back(row_for(status, type));
     }
     const Fields sources = Fields::parse(client.get("/v1/sources"));
-    for (const Fields& source : sources.at("sources")) {
-      const int finding = finding_named(source.at("health").get<std::string>());
-      // A source comes before the filters that it has made unavailable.
-      if (finding != 0)
-        rows.insert(rows.begin(), {finding, {}, advice_for(source.at("source"), source), {}});
-    }
+    for (const Fields& source : sources.at("sources")) add_if_sick(source.at("source"), source);
+    add_if_sick("This server", Fields::parse(client.get("/v1/server")));
   } catch (const Fields::exception&) {
     throw Error(Fault::Invalid, "{} does not answer as bloomgauge does", options.server);
   }

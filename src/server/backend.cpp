@@ -25,4 +25,11 @@ std::vector<Status> Backend::statuses() const {
   return all;
 }
 
+Assessment Backend::assessment() const {
+  if (!reload_failing) return {Health::Ok, "Nothing to do."};
+  return {Health::Warning,
+          "It refused to reload its files, and serves as it did before: mend the file that its log "
+          "names, and send SIGHUP again."};
+}
+
 }  // namespace bloomgauge

@@ -28,6 +28,8 @@ struct Backend {
 
   /// The status of every filter and cache, without waiting for any.
   std::vector<Status> statuses() const;
+  /// The health of the server itself, apart from its filters, caches and sources.
+  Assessment assessment() const;
 
   void require_ready() const {
     if (!ready) throw Error(Fault::Unavailable, "stored data is still loading; try again");

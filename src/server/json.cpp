@@ -408,6 +408,12 @@ std::string source_list_text(std::span<const redis::SourceStatus> sources) {
   return to_text({{"sources", std::move(list)}});
 }
 
+std::string assessment_text(const Assessment& assessment) {
+  Json json;
+  add_assessment(json, assessment, {});
+  return to_text(json);
+}
+
 std::string skip_text(const Skip& skip) { return to_text(to_json(skip)); }
 
 std::string skip_warning_text() { return to_text({{"warning", kDamagedSkipLog}}); }

@@ -46,6 +46,7 @@ std::string status_text(const Status& status, const Contact& contact);
 std::string status_list_text(Type type, std::span<const Status> statuses, const Contact& contact);
 std::string rotation_text(const Rotation& rotation, const Status& status, const Contact& contact);
 std::string source_list_text(std::span<const redis::SourceStatus> sources);
+std::string assessment_text(const Assessment& assessment);
 
 constexpr std::string_view kDamagedSkipLog =
     "part of the skip log is damaged, so skips may be missing";

@@ -216,6 +216,20 @@ def test_a_watched_server_is_named_while_it_is_down(start, start_redis, page):
     assert page.all("#sources h2") == []
 
 
+def test_a_refused_reload_is_shown_until_one_succeeds(start, page, tmp_path):
+    config = tmp_path / "config.json"
+    config.write_text('{"filters": {"f": {}}}')
+    server = start("--config", config)
+    config.write_text("{")
+    server.reload()
+    page.driver.get(server.url)
+    page.wait_until_is("#verdict", ["This server needs attention, 1 ok"])
+    assert "send SIGHUP again" in page.all("#sources .advice")[0]
+    config.write_text("{}")
+    server.reload()
+    page.wait_until_is("#verdict", ["All is well: 1 ok"])
+
+
 def test_a_reported_filter_shows_its_age_and_its_application(server, page):
     server.put("/v1/observed/orders?source=shop",
                {"capacity": 1000, "fp_rate": 0.01, "estimated_fp_rate": 0.5}).ok()

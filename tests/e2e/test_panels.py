@@ -11,6 +11,7 @@ from grafana import Cell, Grafana, View, panels
 from harness import free_port, numbered, wait_until
 from monitoring import ALERTS, DASHBOARDS, Prometheus, queries
 from redis_servers import Kvrocks
+from test_access import make_certificate
 from test_clock import DAY, wall  # noqa: F401
 
 TABLE = "Filters and caches, worst first"
@@ -241,8 +242,16 @@ def test_a_sick_fleet(fleet):
     assert fleet.view("service").stat("Down") == Cell("1", "red")
 
 
-def test_every_query_returns_data_and_every_panel_shows_it(fleet):
-    a, prometheus = fleet.a, fleet.prometheus
+def test_every_query_returns_data_and_every_panel_shows_it(fleet, tmp_path):
+    a, b, prometheus = fleet.a, fleet.b, fleet.prometheus
+    instances = {a.addresses[0], b.addresses[0]}
+    # b gets a certificate. Its address stays plain HTTP for Prometheus, as a metrics listener.
+    certificate, key = make_certificate(tmp_path, "b")
+    b.flags[b.flags.index("--listen")] = "--metrics-listen"
+    b.flags += ["--tls-cert", certificate, "--tls-key", key]
+    b.restart()
+    key.unlink()
+    b.reload()
     fill(a, "filling", 900, **FIXED).post("check", numbered("absent", 0, 1000)).ok()
     fill(a, "hungry", 1, kind="exact")
     windowed = a.filter("windowed", capacity=1000, fp_rate=0.01, when_full="rotate", window="1h")
@@ -254,6 +263,8 @@ def test_every_query_returns_data_and_every_panel_shows_it(fleet):
         prometheus.wait_for(f'bloomgauge_cache_hits{{filter="users"}} == {step + 1}')
     settle(prometheus)
 
+    assert fleet.view("service").stat("Failed reloads") == Cell("1", "orange")
+    assert fleet.view("service").stat("Certificate expires in") == Cell("4.29 weeks")
     details = [follow(fleet, name) for name, in fleet.view("fleet").columns(TABLE, "filter")]
     for name in DASHBOARDS:
         views = details if name == "filter" else [fleet.view(name)]
@@ -266,6 +277,6 @@ def test_every_query_returns_data_and_every_panel_shows_it(fleet):
                        for view in views), panel["title"]
         view = fleet.view(name, filter="users")
         assert view.choices("job") == {"bloomgauge"}
-        assert view.choices("instance") == {a.addresses[0], fleet.b.addresses[0]}
+        assert view.choices("instance") == instances
         assert view.choices("filter") == {"filling", "hungry", "windowed", "users", "guava"}
     assert fleet.view("filter", filter="guava").choices("source") == {"reported"}

@@ -95,6 +95,18 @@ def test_clients_send_the_first_token_of_a_file(start, token, config):
         assert result.returncode == 0, result.stderr
 
 
+def test_status_warns_of_a_refused_reload_until_one_succeeds(start, config):
+    server = start("--config", config)
+    config.write_text("{")
+    server.reload()
+    result = run_cli("status", "--server", server.url)
+    assert result.returncode == 1 and "This server: It refused to reload" in result.stdout
+    write(config, f=SMALL)
+    server.reload()
+    result = run_cli("status", "--server", server.url)
+    assert result.returncode == 0 and "This server" not in result.stdout
+
+
 def test_no_request_fails_while_other_tokens_come_and_go(start, token, config):
     server = start("--token-file", token, "--config", config)
     server.headers = bearer("old")

@@ -1,5 +1,5 @@
-// The routes that list, create, describe, change and delete filters and caches, and list the
-// servers that some of them live in.
+// The routes that list, create, describe, change and delete filters and caches, and give the
+// health of this server and of those that some of them live in.
 
 #include <httplib.h>
 
@@ -94,6 +94,11 @@ void add_catalog_routes(ControlPlane& plane, Backend& backend) {
   Catalog& catalog = backend.catalog;
   add_common_routes(plane, backend, Type::Filter);
   add_common_routes(plane, backend, Type::Cache);
+
+  plane.add({"GET", "/v1/server", Read},
+            [&backend](const httplib::Request&, httplib::Response& response) {
+              set_body(response, assessment_text(backend.assessment()));
+            });
 
   plane.add({"GET", "/v1/sources", Read},
             [&backend](const httplib::Request&, httplib::Response& response) {

@@ -56,11 +56,17 @@ export function reason(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** @returns {Promise<{statuses: Status[], sources: Source[]}>} */
+/**
+ * The server itself is listed with its sources, so that its troubles are shown as theirs are.
+ * @returns {Promise<{statuses: Status[], sources: Source[]}>}
+ */
 export async function getEverything() {
-  const [{filters}, {caches}, {sources}] =
-    await Promise.all(['filters', 'caches', 'sources'].map((list) => get(`v1/${list}`)));
+  const [{filters}, {caches}, {sources}, server] =
+    await Promise.all(['filters', 'caches', 'sources', 'server'].map((part) => get(`v1/${part}`)));
   /** @type {(list: Status[], type: string) => Status[]} */
   const typed = (list, type) => list.map((status) => ({...status, type}));
-  return {statuses: [...typed(filters, 'filter'), ...typed(caches, 'cache')], sources};
+  return {
+    statuses: [...typed(filters, 'filter'), ...typed(caches, 'cache')],
+    sources: [{...server, source: 'This server', up: true}, ...sources],
+  };
 }
