@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "filter/filter.h"
+#include "catalog/filter_operations.h"
 
 namespace bloomgauge {
 namespace {
@@ -15,7 +15,7 @@ constexpr size_t kColumnsTried = 8;
 constexpr size_t kFewestMissing = 5;
 
 /// Counts the keys that are proven never to have been added. Nothing is logged.
-class CountMissing final : public Operation {
+class CountMissing final : public BatchOperation {
  public:
   static size_t run_on(Holder& filter, Keys keys) {
     CountMissing operation(keys);
@@ -25,22 +25,16 @@ class CountMissing final : public Operation {
 
   bool step(Structure& structure, const Effects& /*effects*/) override {
     const auto& filter = dynamic_cast<const Filter&>(structure);
-    const std::vector<Hash> hashes = hash_keys(keys_, filter.settings().seed);
-    if (auto wait = std::exchange(has_waited_, true) ? nullptr : filter.obstacle(hashes, false)) {
-      retry_after(std::move(wait));
-      return false;
-    }
-    const Findings found = filter.check(hashes);
+    if (waits_for_disk(filter)) return false;
+    const Findings found = filter.check(hashes(filter.hashing()).all());
     missing_ = static_cast<size_t>(std::ranges::count(found.seen, 0)) +
                found.judgement.evidence.false_positives.size();
     return true;
   }
 
  private:
-  explicit CountMissing(Keys keys) : Operation(Role::Read), keys_(keys) {}
+  explicit CountMissing(Keys keys) : BatchOperation(Role::Read, {.keys = keys}) {}
 
-  const Keys keys_;
-  bool has_waited_ = false;
   size_t missing_ = 0;
 };
 
