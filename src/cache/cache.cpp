@@ -67,16 +67,22 @@ Cache::Lookups Cache::get(Keys keys, Hashes hashes, Millis now, const Receiver& 
   return lookups;
 }
 
-bool Cache::has_value(std::string_view key, Hash hash, Millis now) const {
+std::optional<std::string_view> Cache::value_of(std::string_view key, Hash hash, Millis now) const {
   const auto entry = store_.find(hash, key, std::nullopt);
-  return entry && entry->expires_at > now;
+  return entry && entry->expires_at > now ? std::optional(entry->value) : std::nullopt;
 }
 
 std::vector<uint8_t> Cache::have_values(Keys keys, Hashes hashes, Millis now) const {
   std::vector<uint8_t> found(keys.size());
-  store_.visit(hashes, {},
-               [&](size_t i) { found[i] = has_value(keys[i], hashes[i], now) ? 1 : 0; });
+  store_.visit(hashes, {}, [&](size_t i) { found[i] = value_of(keys[i], hashes[i], now) ? 1 : 0; });
   return found;
+}
+
+bool Cache::holds(std::span<const Put> puts, Hashes hashes, Millis now) const {
+  for (size_t i = 0; i < puts.size(); ++i) {
+    if (value_of(puts[i].key, hashes[i], now) != puts[i].value) return false;
+  }
+  return true;
 }
 
 void Cache::put(std::span<const Put> puts, Hashes hashes, const Effects& effects) {
@@ -130,7 +136,7 @@ Error Cache::guard_is_full() const {
 }
 
 void Cache::require_condition(const Put& put, Hash hash, Millis now) const {
-  const bool is_present = has_value(put.key, hash, now);
+  const bool is_present = value_of(put.key, hash, now).has_value();
   if (is_present == (put.only == Put::Only::IfPresent)) return;
   throw Error(Fault::PreconditionFailed, "the key has {}, so nothing was stored",
               is_present ? "a value and If-None-Match is *" : "no value and If-Match is *");

@@ -43,6 +43,8 @@ class Cache final : public Structure {
   Lookups get(Keys keys, Hashes hashes, Millis now, const Receiver& receive) const;
   /// 1 for each key that `get` would find. Nothing is counted, and no entry becomes recently used.
   std::vector<uint8_t> have_values(Keys keys, Hashes hashes, Millis now) const;
+  /// Whether each key already has the value that its put gives.
+  bool holds(std::span<const Put> puts, Hashes hashes, Millis now) const;
   void put(std::span<const Put> puts, Hashes hashes, const Effects& effects);
   void invalidate(Keys keys, Hashes hashes, const Effects& effects);
   /// A shared cache cannot refuse a put for room once that is in the log, since its copies evict
@@ -92,7 +94,7 @@ class Cache final : public Structure {
   void settle() { memory_.settle(bytes(), evictable_bytes()); }
   void charge(uint64_t more = 0) { memory_.charge(bytes() + more, evictable_bytes()); }
 
-  bool has_value(std::string_view key, Hash hash, Millis now) const;
+  std::optional<std::string_view> value_of(std::string_view key, Hash hash, Millis now) const;
   Error guard_is_full() const;
   void require_condition(const Put& put, Hash hash, Millis now) const;
   bool try_put(std::span<const Entry> entries, Hashes hashes, size_t& new_keys,

@@ -99,8 +99,12 @@ void PutAll::propose(const Structure& structure, Writer& out) {
 bool PutAll::step(Structure& structure, const Effects& effects) {
   Cache& cache = as_cache(structure);
   const Hashes hashed = hashes(cache.hashing());
-  if (claimant_) lost_ = effects.claims->find_lost(hashed, *claimant_, effects);
-  if (lost_) return true;
+  if (const auto loss =
+          claimant_ ? effects.claims->find_lost(hashed, *claimant_, effects) : std::nullopt) {
+    const bool is_repeat = !loss->is_revoked && cache.holds(puts_, hashed, effects.now);
+    if (!is_repeat) lost_ = loss->first_key;
+    return true;
+  }
   try {
     cache.put(puts_, hashed, effects);
   } catch (const Error& error) {

@@ -48,7 +48,8 @@ class Get final : public CacheOperation {
 /// Puts every entry or none, and completes their claims.
 class PutAll final : public CacheOperation {
  public:
-  /// With a `claimant`, nothing is put unless the claim on each key is still its own.
+  /// With a `claimant`, nothing is put unless the claim on each key is still its own. If the
+  /// cache already holds those very values, that is a repeat of its put, and is not refused.
   explicit PutAll(std::span<const Put> puts, std::optional<uint64_t> claimant = std::nullopt);
   PutAll(Reader& proposal, CommandCode command);
 

@@ -59,11 +59,12 @@ void Claim::report(const Counters& counters) {
 
 void Release::propose(const Structure& structure, Writer& out) {
   propose_as(CommandCode::Release, structure, out);
-  out.put(claimant_);
+  out.put(claimant_, drops_work_);
 }
 
 bool Release::step(Structure& structure, const Effects& effects) {
-  answers_ = effects.claims->release(hashes(structure.hashing()).all(), claimant_, effects);
+  answers_ =
+      effects.claims->release(hashes(structure.hashing()).all(), claimant_, drops_work_, effects);
   return true;
 }
 

@@ -39,16 +39,20 @@ class Claim final : public BatchOperation {
 /// Its answers are 1 for the keys that the claimant still held.
 class Release final : public BatchOperation {
  public:
-  Release(Keys keys, uint64_t claimant)
-      : BatchOperation(Role::Erase, {.keys = keys}), claimant_(claimant) {}
+  /// `drops_work` is false for idle grants, which the claimant never hears of.
+  Release(Keys keys, uint64_t claimant, bool drops_work = true)
+      : BatchOperation(Role::Erase, {.keys = keys}), claimant_(claimant), drops_work_(drops_work) {}
   explicit Release(Reader& proposal)
-      : BatchOperation(Role::Erase, proposal), claimant_(proposal.get<uint64_t>()) {}
+      : BatchOperation(Role::Erase, proposal),
+        claimant_(proposal.get<uint64_t>()),
+        drops_work_(proposal.get<bool>()) {}
 
   void propose(const Structure& structure, Writer& out) override;
   bool step(Structure& structure, const Effects& effects) override;
 
  private:
   const uint64_t claimant_;
+  const bool drops_work_;
 };
 
 }  // namespace bloomgauge

@@ -15,7 +15,7 @@ constexpr uint64_t kLowest56Bits = UINT64_MAX >> 8;
 
 /// Only a cache refuses late work, so a filter need not remember a claim beyond its lease.
 Millis Claims::forgotten_at(const Slot& slot) const {
-  return slot.expires_at + (type_ == Type::Cache && slot.state != State::Put ? kGrace : 0);
+  return slot.expires_at + (type_ == Type::Cache && slot.state != State::Revoked ? kGrace : 0);
 }
 
 /// Its state is None if there is none, or if it is due to be forgotten.
@@ -27,6 +27,13 @@ Claims::Slot Claims::slot_of(uint64_t key, Millis now) const {
 /// A revocation has a slot of its own, so that it outlasts the claims that others make on the key.
 Claims::Slot Claims::revocation_of(uint64_t key, uint64_t claimant, Millis now) const {
   return type_ == Type::Cache ? slot_of(nonzero(key ^ std::rotl(claimant, 32)), now) : Slot();
+}
+
+/// The revocation to store when another ends `claim`.
+Claims::Slot Claims::revoked(const Slot& claim, Millis grace, Millis now) const {
+  const Slot earlier = revocation_of(claim.key, claim.claimant, now);
+  return {earlier.key, claim.claimant, std::max(earlier.expires_at, claim.expires_at + grace), 0,
+          State::Revoked};
 }
 
 /// Calls `visit(index, slot)` for each key in turn.
@@ -113,10 +120,10 @@ std::vector<Millis> Claims::grant(Hashes keys, std::span<const uint8_t> is_done,
   before.reserve(wanted);
   std::vector<uint64_t> shortened;
   const Millis ends_at = effects.now + lease;
-  const auto extend = [&](const Slot& old, State state) {
+  const auto replace = [&](const Slot& old, const Slot& next) {
     before.push_back(old);
-    granted.push_back({old.key, claimant, ends_at, batches_ & kLowest56Bits, state});
-    set(granted.back());
+    granted.push_back(next);
+    set(next);
   };
   const uint64_t held_before = held_;
   size_t newly_held = 0;
@@ -130,9 +137,14 @@ std::vector<Millis> Claims::grant(Hashes keys, std::span<const uint8_t> is_done,
     }
     if (!is_held) ++newly_held;
     if (is_held && ends_at < old.expires_at) shortened.push_back(old.key);
-    extend(old, State::Held);
-    const Slot revocation = revocation_of(old.key, claimant, effects.now);
-    if (revocation.state == State::Revoked) extend(revocation, State::Revoked);
+    const Slot claim{old.key, claimant, ends_at, batches_ & kLowest56Bits, State::Held};
+    replace(old, claim);
+    if (type_ != Type::Cache) return;
+    if (old.state != State::None && old.claimant != claimant)
+      replace(revocation_of(old.key, old.claimant, effects.now), revoked(old, kGrace, effects.now));
+    // The claimant's own revocation must last as long as the new claim could be put.
+    const Slot own = revocation_of(old.key, claimant, effects.now);
+    if (own.state == State::Revoked) replace(own, revoked(claim, kGrace, effects.now));
   });
   try {
     record(granted, effects);
@@ -147,12 +159,14 @@ std::vector<Millis> Claims::grant(Hashes keys, std::span<const uint8_t> is_done,
   return busy_for;
 }
 
-std::vector<uint8_t> Claims::release(Hashes keys, uint64_t claimant, const Effects& effects) {
+std::vector<uint8_t> Claims::release(Hashes keys, uint64_t claimant, bool drops_work,
+                                     const Effects& effects) {
   std::vector<uint8_t> was_held(keys.size());
   Slots changes;
   look_up(keys, effects.now, [&](size_t i, const Slot& slot) {
     const Slot revocation = revocation_of(slot.key, claimant, effects.now);
-    if (revocation.state == State::Revoked) changes.push_back({.key = revocation.key});
+    if (drops_work && revocation.state == State::Revoked)
+      changes.push_back({.key = revocation.key});
     if (!slot.belongs_to(claimant)) return;
     was_held[i] = slot.is_held(effects.now) ? 1 : 0;
     changes.push_back({.key = slot.key});
@@ -168,9 +182,9 @@ void Claims::complete(Hashes keys, std::optional<uint64_t> claimant, const Effec
   changes.reserve(std::min(keys.size(), slots_.size()));
   look_up(keys, effects.now, [&](size_t /*index*/, const Slot& slot) {
     if (slot.state == State::None) return;
-    changes.push_back(claimant && keys.size() == 1
-                          ? Slot{slot.key, *claimant, effects.now + kRepeatable, 0, State::Put}
-                          : Slot{.key = slot.key});
+    changes.push_back({.key = slot.key});  // This makes the room for any revocation.
+    if (type_ == Type::Cache && slot.claimant != claimant)
+      changes.push_back(revoked(slot, kGraceAfterPut, effects.now));
   });
   apply(changes, News::Done);
   try {
@@ -187,28 +201,28 @@ void Claims::revoke(Hashes keys, const Effects& effects) {
   look_up(keys, effects.now, [&](size_t /*index*/, const Slot& slot) {
     if (slot.state == State::None) return;
     changes.push_back({.key = slot.key});  // This makes the room for the revocation.
-    if (slot.state == State::Put) return;
-    changes.push_back({revocation_of(slot.key, slot.claimant, effects.now).key, slot.claimant,
-                       slot.expires_at, 0, State::Revoked});
+    changes.push_back(revoked(slot, kGrace, effects.now));
   });
   record(changes, effects);
   apply(changes, News::Free);
 }
 
-std::optional<size_t> Claims::find_lost(Hashes keys, uint64_t claimant, const Effects& effects) {
-  std::optional<size_t> first;
+std::optional<Claims::Loss> Claims::find_lost(Hashes keys, uint64_t claimant,
+                                              const Effects& effects) {
+  std::optional<Loss> loss;
   Slots changes;
   look_up(keys, effects.now, [&](size_t i, const Slot& slot) {
     const Slot revocation = revocation_of(slot.key, claimant, effects.now);
     const bool is_revoked = revocation.state == State::Revoked;
     if (slot.belongs_to(claimant) && !is_revoked) return;
-    if (!first) first = i;
+    if (!loss) loss = Loss{i};
+    loss->is_revoked = loss->is_revoked || is_revoked;
     if (is_revoked) changes.push_back({.key = revocation.key});
     if (slot.belongs_to(claimant)) changes.push_back({.key = slot.key});
   });
   record(changes, effects);
   apply(changes, News::Free);
-  return first;
+  return loss;
 }
 
 std::unique_ptr<WaitingRoom::Seat> Claims::seat(Hashes keys, std::span<const Millis> busy_for,
@@ -266,7 +280,7 @@ void Claims::replay(Reader& in) {
       in.into(slot.claimant, slot.expires_at);
       make_room(1);
     }
-    expect_stored(slot.key != 0 && slot.state <= State::Put && slot.expires_at >= 0 &&
+    expect_stored(slot.key != 0 && slot.state <= State::Revoked && slot.expires_at >= 0 &&
                       slot.expires_at < kNever / 2,
                   "an impossible claim");
     set(slot);

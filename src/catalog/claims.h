@@ -12,14 +12,26 @@ namespace bloomgauge {
 /// Who is working on which keys of one filter or cache. A key is known by the low half of its hash,
 /// and a claimant by the hash of the `holder` that it gave.
 ///
+/// A claimant renews by claiming again, so a new grant must not make good a value that it read
+/// earlier. A cache therefore keeps a revocation when another ends a claim, whether by a put, an
+/// invalidation or a takeover. That refuses the claimant's next put of the key.
+///
 /// Like a Structure, it has no lock and reads no clock, and a call that throws has changed nothing.
 /// No answer depends on when `upkeep` ran, so every copy of a shared one gives the same answers.
 class Claims {
  public:
   /// How long after its lease a claimant may still put its value, if nobody has taken over.
   static constexpr Millis kGrace = kHour;
-  /// How long a claimant may repeat the put of one value, as HTTP clients do unasked.
-  static constexpr Millis kRepeatable = kMinute;
+  /// A revocation outlasts its lease by kGrace, or by this if a put caused it. Clients that never
+  /// name their holder in a put leave one for each key, so an hour's worth could fill the memory.
+  static constexpr Millis kGraceAfterPut = kMinute;
+
+  /// Why a put is refused.
+  struct Loss {
+    size_t first_key;
+    /// If no key has a revocation, the claimant may only be repeating its put.
+    bool is_revoked = false;
+  };
 
   Claims(Type type, MemoryAccount memory) : type_(type), memory_(std::move(memory)) {}
   Claims(const Claims&) = delete;
@@ -31,16 +43,16 @@ class Claims {
   /// that a batch repeats is busy the second time.
   std::vector<Millis> grant(Hashes keys, std::span<const uint8_t> is_done, uint64_t claimant,
                             Millis lease, const Effects& effects);
-  /// Returns 1 for each key that the claimant still held.
-  std::vector<uint8_t> release(Hashes keys, uint64_t claimant, const Effects& effects);
+  /// Returns 1 for each key that the claimant still held. If it `drops_work`, its revocations end.
+  std::vector<uint8_t> release(Hashes keys, uint64_t claimant, bool drops_work,
+                               const Effects& effects);
   /// For keys that have just been added or put, whoever held them. It cannot fail.
   void complete(Hashes keys, std::optional<uint64_t> claimant, const Effects& effects);
-  /// For keys that are about to be invalidated. Their claims end, and their claimants may not put
-  /// them, even after a new grant: a renewal must not make good a value that was read before.
+  /// For keys that are about to be invalidated.
   void revoke(Hashes keys, const Effects& effects);
-  /// The first key that the claimant may not put, if there is one. The claimant then knows of its
+  /// Empty if the claimant may put every key. Otherwise the claimant comes to know of its
   /// revocations, so those keys are released and it can claim them afresh.
-  std::optional<size_t> find_lost(Hashes keys, uint64_t claimant, const Effects& effects);
+  std::optional<Loss> find_lost(Hashes keys, uint64_t claimant, const Effects& effects);
 
   /// Seats a request until the busy ones of `keys` have news. `busy_for` is what `grant` returned.
   std::unique_ptr<WaitingRoom::Seat> seat(Hashes keys, std::span<const Millis> busy_for,
@@ -65,8 +77,7 @@ class Claims {
     None,
     Held,
     Lapsed,   ///< Its lease has run out, and that has been counted.
-    Revoked,  ///< Not a claim, but the note that one was revoked. See `revocation_of`.
-    Put,      ///< Its claimant has put it.
+    Revoked,  ///< Not a claim, but a revocation, which lasts until `expires_at`.
   };
   struct Slot {
     uint64_t key = 0;
@@ -84,6 +95,7 @@ class Claims {
   Millis forgotten_at(const Slot& slot) const;
   Slot slot_of(uint64_t key, Millis now) const;
   Slot revocation_of(uint64_t key, uint64_t claimant, Millis now) const;
+  Slot revoked(const Slot& claim, Millis grace, Millis now) const;
   template <class Visit>
   void look_up(Hashes keys, Millis now, Visit visit) const;
   size_t room_for(size_t keys) const;

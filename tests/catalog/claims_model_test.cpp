@@ -57,7 +57,11 @@ class ClaimsModel : public testing::TestWithParam<std::pair<Type, Kind>> {
   /// Forgets any revocation, and returns whether one was in force.
   bool take_revocation(const std::string& key, uint64_t claimant) {
     const auto taken = revoked_.extract({key, claimant});
-    return taken && taken.mapped() + Claims::kGrace > rig_.clock.now();
+    return taken && taken.mapped() > rig_.clock.now();
+  }
+  void revoke(const std::string& key, const Lease& lease, Millis grace) {
+    Millis& until = revoked_[{key, lease.claimant}];
+    until = std::max(until, lease.ends_at + grace);
   }
 
   void take_step() {
@@ -65,7 +69,8 @@ class ClaimsModel : public testing::TestWithParam<std::pair<Type, Kind>> {
     const uint64_t claimant = 1 + below(3);
     if (dice < 45) return claim(random_keys(), claimant);
     if (dice < 55) return release(random_keys(), claimant);
-    if (dice < 70) return complete(claimant);
+    if (dice < 65) return complete(claimant);
+    if (dice < 70) return type_ == Type::Cache ? put_plainly(random_keys()) : complete(claimant);
     if (dice < 80) return forget(random_keys());
     if (dice < 92) {
       rig_.clock.advance(static_cast<Millis>(below(below(8) == 0 ? 2 * kHour : 20 * kSecond)));
@@ -93,22 +98,24 @@ class ClaimsModel : public testing::TestWithParam<std::pair<Type, Kind>> {
       EXPECT_EQ(operation.answers()[i] != 0, is_done) << keys[i];
       EXPECT_EQ(operation.busy_for()[i], is_busy ? old->ends_at - rig_.clock.now() : 0) << keys[i];
       if (is_done || is_busy) continue;
+      if (old != nullptr && old->claimant != claimant) revoke(keys[i], *old, Claims::kGrace);
       leases_[keys[i]] = {claimant, rig_.clock.now() + length};
-      if (take_revocation(keys[i], claimant))
-        revoked_[{keys[i], claimant}] = rig_.clock.now() + length;
+      if (revoked_[{keys[i], claimant}] > rig_.clock.now())
+        revoke(keys[i], leases_[keys[i]], Claims::kGrace);
     }
   }
 
   void release(const Strings& keys, uint64_t claimant) {
     const std::vector<std::string_view> views = views_of(keys);
-    Release operation(views, claimant);
+    const bool drops_work = below(4) != 0;
+    Release operation(views, claimant, drops_work);
     holder()->run(operation);
     for (size_t i = 0; i < keys.size(); ++i) {
       const Lease* const lease = lease_on(keys[i]);
       const bool is_own = lease != nullptr && lease->claimant == claimant;
       EXPECT_EQ(operation.answers()[i] != 0, is_own && is_running(lease)) << keys[i];
       if (is_own) leases_.erase(keys[i]);
-      take_revocation(keys[i], claimant);
+      if (drops_work) take_revocation(keys[i], claimant);
     }
   }
 
@@ -133,26 +140,39 @@ class ClaimsModel : public testing::TestWithParam<std::pair<Type, Kind>> {
   bool put_claimed(const Strings& keys, uint64_t claimant) {
     std::vector<Put> puts;
     bool is_allowed = true;
+    bool is_repeat = true;
     for (const std::string& key : keys) {
       puts.push_back({key, "value"});
       const Lease* const lease = lease_on(key);
       const bool is_own = lease != nullptr && lease->claimant == claimant;
       const bool is_revoked = take_revocation(key, claimant);
       is_allowed = is_allowed && is_own && !is_revoked;
+      is_repeat = is_repeat && done_.contains(key) && !is_revoked;
       if (is_own && is_revoked) leases_.erase(key);
     }
     PutAll operation(puts, claimant);
     holder()->run(operation);
-    EXPECT_EQ(!operation.lost(), is_allowed);
+    EXPECT_EQ(!operation.lost(), is_allowed || is_repeat);
     return is_allowed;
+  }
+
+  void put_plainly(const Strings& keys) {
+    std::vector<Put> puts;
+    for (const std::string& key : keys) {
+      puts.push_back({key, "value"});
+      if (const Lease* const lease = lease_on(key)) revoke(key, *lease, Claims::kGraceAfterPut);
+      leases_.erase(key);
+      done_.insert(key);
+    }
+    PutAll operation(puts);
+    holder()->run(operation);
   }
 
   void forget(Strings keys) {
     if (type_ == Type::Cache) {
       invalidate(*holder(), keys);
       for (const std::string& key : keys) {
-        if (const Lease* const lease = lease_on(key))
-          revoked_[{key, lease->claimant}] = lease->ends_at;
+        if (const Lease* const lease = lease_on(key)) revoke(key, *lease, Claims::kGrace);
         leases_.erase(key);
       }
     } else if (can_remove(GetParam().second)) {
@@ -169,7 +189,7 @@ class ClaimsModel : public testing::TestWithParam<std::pair<Type, Kind>> {
   std::mt19937_64 random_;
   const Strings all_keys_ = numbered("key", 0, 60);
   std::map<std::string, Lease> leases_;
-  /// When each revoked lease was to end, by its key and claimant.
+  /// When each revocation ends, by its key and claimant.
   std::map<std::pair<std::string, uint64_t>, Millis> revoked_;
   std::set<std::string> done_;
 };

@@ -175,6 +175,37 @@ def test_a_renewal_never_makes_good_a_value_from_before_an_invalidation(servers)
     assert claim(there, "bo", "a", "b") == ["GRANTED", "BUSY"]
 
 
+@pytest.mark.parametrize("loss", ["put", "takeover"])
+def test_a_renewal_never_makes_good_a_claim_that_another_ended(servers, loss):
+    here, there = make(servers, "cache")
+    if loss == "put":
+        claim(here, "ann", "a")
+        there.commands("PUT_CACHE a newer")
+    else:
+        claim(here, "ann", "a", query="lease=1ms")
+        assert claim(there, "bo", "a", query="wait=1m") == ["GRANTED"]
+        complete(there, "a", "bo").ok()
+    there.commands("INVALIDATE a")
+    here.server.restart(True)
+    wait_until(lambda: here.post("claim", {"keys": []}).status != 503, "the store")
+    assert claim(here, "ann", "a") == ["GRANTED"]
+    complete(here, "a", "ann").refused(409)
+    assert claim(here, "ann", "a") == ["GRANTED"]
+    complete(here, "a", "ann").ok()
+
+
+def test_a_repeated_put_succeeds_only_while_its_values_stand(servers):
+    here, there = make(servers, "cache")
+    batch = {"entries": [{"key": key, "value": "first"} for key in "ab"]}
+    claim(here, "ann", "a", "b")
+    for named in (here, here, there):
+        named.post("put?holder=ann", batch).ok()
+    complete(here, "a", "ann").refused(409)
+    there.commands("INVALIDATE b")
+    here.post("put?holder=ann", batch).refused(409)
+    assert here.commands("GET a", "GET b") == ["HIT first", "MISS_BLOOM_FP"]
+
+
 def test_racing_workers_pay_once_for_each_key_and_once_for_each_death(pair):
     keys = [f"k{i}" for i in range(20)]
     paid, deaths, lock = Counter(), set(), threading.Lock()

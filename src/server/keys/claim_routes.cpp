@@ -177,7 +177,7 @@ std::optional<Served> ClaimKeys::take_claim(Call& call) {
     if (claim.has_idle_grants()) {
       stage_ = Stage::Release;
       idle_keys_ = std::move(put_meanwhile);
-      operation_ = std::make_unique<Release>(idle_keys_, claimant_);
+      operation_ = std::make_unique<Release>(idle_keys_, claimant_, /*drops_work=*/false);
     } else {
       get();
     }
