@@ -1,5 +1,7 @@
 #include "base/units.h"
 
+#include <fmt/chrono.h>
+
 #include <array>
 #include <cctype>
 #include <cmath>
@@ -154,12 +156,7 @@ Millis parse_time(std::string_view text, std::string_view field, Millis now) {
 }
 
 std::string format_time(Millis time) {
-  const std::time_t seconds = time / kSecond;
-  std::tm fields{};
-  gmtime_r(&seconds, &fields);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", fields.tm_year + 1900,
-                     fields.tm_mon + 1, fields.tm_mday, fields.tm_hour, fields.tm_min,
-                     fields.tm_sec, time % kSecond);
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(time / kSecond), time % kSecond);
 }
 
 std::string format_percent(double ratio) { return fmt::format("{:.3g}%", ratio * 100); }

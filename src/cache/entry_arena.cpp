@@ -169,6 +169,7 @@ void EntryArena::free(const std::vector<char*>& entries, const Moved& moved) {
       }
     }
   }
+  // Neighbours mostly share a shelf, so dropping those first leaves little to sort.
   homes.erase(std::unique(homes.begin(), homes.end()), homes.end());
   std::sort(homes.begin(), homes.end(), std::less());
   homes.erase(std::unique(homes.begin(), homes.end()), homes.end());

@@ -88,13 +88,6 @@ uint64_t EntryStore::list(size_t shard, uint64_t cursor, size_t count,
   return cursor;
 }
 
-std::vector<Entry> EntryStore::list(size_t shard) const {
-  std::vector<Entry> entries;
-  entries.reserve(size_of(shard));
-  list(shard, 0, size_of(shard) * 2 + 1, entries);
-  return entries;
-}
-
 /// The first entry from a random place on that was not used at `now`. Adds the number of
 /// entries passed over to `effort`.
 const EntryStore::Slot* EntryStore::sample(uint32_t now, size_t& effort) {
@@ -183,8 +176,11 @@ bool EntryStore::Edit::evict(uint64_t seed) {
 
 void EntryStore::Edit::erase_expired(size_t shard, Millis now, uint64_t seed) {
   if (store_.earliest_expiry(shard) > now) return;
+  std::vector<Entry> entries;
+  entries.reserve(store_.size_of(shard));
+  store_.list(shard, 0, store_.size_of(shard) * 2 + 1, entries);
   Millis earliest = kNever;
-  for (const Entry& entry : store_.list(shard)) {
+  for (const Entry& entry : entries) {
     if (entry.expires_at <= now) {
       erase(hash_key(entry.key, seed), entry.key);
     } else {

@@ -98,7 +98,6 @@ class EntryStore {
 
   /// Appends about `count` of a shard's entries. The cursor runs from 0 to kListed.
   uint64_t list(size_t shard, uint64_t cursor, size_t count, std::vector<Entry>& entries) const;
-  std::vector<Entry> list(size_t shard) const;
 
  private:
   struct Slot {

@@ -70,6 +70,12 @@ std::shared_ptr<Holder> Catalog::find(std::string_view name, Type type) const {
   return holder;
 }
 
+std::shared_ptr<Holder> Catalog::find_up_to_date(std::string_view name, Type type) const {
+  auto holder = find(name, type);
+  if (!holder->catch_up()) throw no_such(name, type);
+  return holder;
+}
+
 Status Catalog::current_status(std::string_view name, Type type) const {
   const auto holder = find(name, type);
   Status status = holder->status();
@@ -85,9 +91,7 @@ Status Catalog::current_status(std::string_view name, Type type) const {
 }
 
 Status Catalog::available_status(std::string_view name, Type type) const {
-  const auto holder = find(name, type);
-  if (!holder->catch_up()) throw no_such(name, type);
-  return unless_unavailable(holder->status());
+  return unless_unavailable(find_up_to_date(name, type)->status());
 }
 
 std::vector<std::shared_ptr<Holder>> Catalog::list() const {
@@ -210,9 +214,8 @@ Catalog::Created Catalog::import(const std::shared_ptr<Holder>& loaded) {
 
 std::shared_ptr<Holder> Catalog::merge(const std::shared_ptr<Holder>& loaded) {
   const NameLock lock(*this, loaded->name());
-  auto target = find(loaded->name(), Type::Filter);
+  auto target = find_up_to_date(loaded->name(), Type::Filter);
   if (const auto sequencer = target->sequencer()) {
-    if (!target->catch_up()) throw no_such(target->name(), Type::Filter);
     sequencer->merge(loaded);
   } else {
     target->merge_with(*loaded, storing(*loaded, target));

@@ -48,6 +48,8 @@ class Catalog {
 
   /// Throws if there is none of that type.
   std::shared_ptr<Holder> find(std::string_view name, Type type) const;
+  /// The same, but waits until a shared one knows all that other sidecars have done.
+  std::shared_ptr<Holder> find_up_to_date(std::string_view name, Type type) const;
   /// Null if there is none.
   std::shared_ptr<Holder> find_any(std::string_view name) const EXCLUDES(names_mutex_);
   /// Throws if there is none of that type. For a shared one, it waits to learn what other sidecars

@@ -8,12 +8,6 @@
 namespace bloomgauge {
 namespace {
 
-std::shared_ptr<Holder> find_up_to_date(const Catalog& catalog, std::string_view name) {
-  auto holder = catalog.find(name, Type::Filter);
-  if (!holder->catch_up()) throw no_such(name, Type::Filter);
-  return holder;
-}
-
 std::optional<Settings> settings_of(const Holder& holder) {
   const Status status = holder.status();
   return status.capacity != 0 ? std::optional(status.settings) : std::nullopt;
@@ -53,7 +47,7 @@ void FilterRebuild::Announcement::finish(const std::shared_ptr<Holder>& successo
 FilterRebuild::FilterRebuild(Catalog& catalog, std::string_view name,
                              const MakeSettings& make_settings)
     : catalog_(catalog),
-      holder_(find_up_to_date(catalog, name)),
+      holder_(catalog.find_up_to_date(name, Type::Filter)),
       capture_(*holder_, catalog.environment().memory),
       old_settings_(settings_of(*holder_)),
       old_keys_(holder_->status().n),

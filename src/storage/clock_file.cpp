@@ -27,7 +27,7 @@ std::string encode(const Timeline::Mark& mark, uint64_t boot, uint8_t stopped) {
   Writer out;
   out.put(mark.time, mark.lead, mark.boot_time, boot, stopped);
   out.put(checksum(out.bytes()));
-  return std::string(out.bytes());
+  return out.take();
 }
 
 }  // namespace

@@ -153,8 +153,7 @@ bool DataDirectory::load_one(const std::string& path, const std::string& name, T
     log::error("load_failed", {{"filter", name}, {"path", path}, {"reason", error.what()}});
     const std::string reason = fmt::format(
         "{} {} could not be loaded from {}, which is kept: {}; {}{}import a backup, or start "
-        "afresh "
-        "with PUT and ?reset=true",
+        "afresh with PUT and ?reset=true",
         name_of(type), name, path, error.what(),
         error.fault() == Fault::Invalid ? "" : "fix that and restart, ",
         type == Type::Filter ? "stream its keys from their source to POST .../rebuild, " : "");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 #include <vector>
 
 #include "storage/skip_entry.h"
@@ -24,7 +25,7 @@ class KeyDigests {
     const size_t buckets = digests_.size() / 16 + 1;
     starts_.assign(buckets + 1, 0);
     for (const uint64_t digest : digests_) ++starts_[reduce(digest, buckets) + 1];
-    for (size_t i = 1; i <= buckets; ++i) starts_[i] += starts_[i - 1];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   }
 
   bool contains(uint64_t digest) const {

@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "storage/format.h"
 
 namespace bloomgauge {
 namespace {
