@@ -22,7 +22,7 @@ from test_shared_migration import assert_whole, join_all, load_sample
 MIB = 1 << 20
 LEAST_USER = (
     "ACL SETUSER bloomgauge on >PASSWORD ~bloomgauge:* +xadd +xrange +xtrim +get +set +del +exists "
-    "+pexpire +persist +hget +hmget +hset +eval +evalsha +time +info +role +ping +select +asking "
+    "+pexpire +persist +hget +hmget +hset +eval +time +info +role +ping +select +asking "
     "+cluster|slots +cluster|nodes +scan +unlink +getrange +strlen +pttl +pfcount +hdel")
 MANUALS_USER = re.search(r"^ACL SETUSER .*", read_doc("scaling-out"), re.MULTILINE)[0]
 

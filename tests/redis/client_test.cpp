@@ -12,8 +12,6 @@
 namespace bloomgauge::redis {
 namespace {
 
-const Script kIncrement("return redis.call('INCR', KEYS[1])");
-
 Command increment(const std::string& key) { return Command::writing({"INCR", key}); }
 Command get(const std::string& key) { return Command::idempotent({"GET", key}); }
 
@@ -102,7 +100,7 @@ TEST_F(RedisClient, StartsItsThreadOnFirstUse) {
   Client client(Url{}, patient_);
   EXPECT_LE(threads(), before);
   std::promise<std::thread::id> id;
-  client.post([&] { id.set_value(std::this_thread::get_id()); });
+  client.send({}, [&](const Outcome&) { id.set_value(std::this_thread::get_id()); });
   EXPECT_NE(id.get_future().get(), std::this_thread::get_id());
 }
 
@@ -112,7 +110,7 @@ TEST_F(RedisClient, SendsThatAreMadeTogetherShareAWrite) {
   send(client, {get("a")}).get();
   const int before = std::stoi(server.info("stats", "total_reads_processed"));
   std::atomic<int> done = 0;
-  client.post([&] {
+  client.send({}, [&](const Outcome&) {
     for (int i = 0; i < 100; ++i) {
       client.send({increment("a")}, [&](const Outcome&) {
         client.send({increment("a")}, [&](const Outcome&) { ++done; });
@@ -212,14 +210,13 @@ TEST_F(RedisClient, ItsEndFailsWhatIsUnderWay) {
   EXPECT_EQ(failure_of(pending.get()), "bloomgauge is stopping");
 }
 
-TEST_F(RedisClient, RunsAScriptOnceAlsoAfterAFlush) {
-  RedisServer server;
-  Client client(server.url(), patient_);
-  const std::vector commands{Command::calling(kIncrement, {"a"}, {}), get("a")};
-  EXPECT_EQ(client.run(commands).at(1).text, "1");
-  EXPECT_EQ(client.run(commands).at(1).text, "2");
-  server({"SCRIPT", "FLUSH"});
-  EXPECT_EQ(client.run(commands).at(1).text, "3");
+TEST_F(RedisClient, SendsAScriptToTheMasterOfItsKey) {
+  Cluster cluster;
+  cluster.begin_move();
+  cluster.end_move();
+  Client client(cluster.source.url(), patient_);
+  client.run(Command::script("return redis.call('SET', KEYS[1], ARGV[1])", {"a"}, {"value"}));
+  EXPECT_EQ(cluster.target({"GET", "a"}).text, "value");
 }
 
 TEST_F(RedisClient, AWriteWaitsForAReplicaToBePromoted) {

@@ -46,14 +46,12 @@ Client::~Client() {
   io_->stop([this] { router_->shut_down(); });
 }
 
-void Client::post(std::function<void()> task) { io_->post(std::move(task)); }
-
 void Client::send(std::vector<Command> commands, std::function<void(Outcome)> done,
                   std::optional<uint64_t> expected_server) {
   auto batch = std::make_shared<Batch>(Batch{
       .storage = std::move(commands), .expected_server = expected_server, .done = std::move(done)});
   batch->commands = batch->storage;
-  post([this, started = std::move(batch)] { router_->start(started); });
+  io_->post([this, started = std::move(batch)] { router_->start(started); });
 }
 
 std::vector<Reply> Client::try_run(std::span<const Command> commands) {

@@ -32,7 +32,6 @@ class Client {
     Millis timeout = 5 * kSecond;
     bool allows_replica = false;  ///< Whether a single server may be one.
   };
-  using Outcome = redis::Outcome;
 
   Client(Url url, const Options& options);
   /// Fails the sends that are under way, and waits for their `done`. Not for the I/O thread.
@@ -45,8 +44,6 @@ class Client {
   /// `expected_server`, no command goes to a server that has another id.
   void send(std::vector<Command> commands, std::function<void(Outcome)> done,
             std::optional<uint64_t> expected_server = {});
-  /// Runs `task` on the I/O thread. It must not block.
-  void post(std::function<void()> task);
 
   // The calls below wait, so they are not for the I/O thread. They have connections of their own,
   // so that a big transfer does not delay `send`.

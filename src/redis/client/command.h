@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -12,20 +13,25 @@ namespace bloomgauge::redis {
 
 struct Command {
   Words words;
-  uint16_t slot = 0;
   /// Whether it may be sent again when it may already have run.
   bool repeatable = false;
-  const Script* script = nullptr;
+  size_t key_index = 1;
 
   /// For a command whose second word is its key.
-  static Command writing(Words words);
+  static Command writing(Words words) { return {std::move(words)}; }
   /// The same, for a read or any other command that is repeatable.
-  static Command idempotent(Words words);
-  /// The keys must share a slot, and the script must outlive the client.
-  static Command calling(const Script& script, const Words& keys, Words arguments);
+  static Command idempotent(Words words) { return {std::move(words), true}; }
+  /// Runs Lua on the server, in one atomic step. The script must be repeatable, and its keys must
+  /// share a slot.
+  static Command script(std::string lua, const Words& keys, const Words& arguments) {
+    Words words{"EVAL", std::move(lua), std::to_string(keys.size())};
+    words.insert(words.end(), keys.begin(), keys.end());
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    return {.words = std::move(words), .repeatable = true, .key_index = 3};
+  }
 
-  /// The first argument that belongs to its slot, or empty.
-  std::string_view key() const;
+  /// The key that decides its slot.
+  const std::string& key() const { return words.at(key_index); }
 };
 
 /// What became of the commands of one `Client::send`.

@@ -60,7 +60,7 @@ void Connection::greet(std::function<void(const std::vector<Reply>&)> next) {
 
 /// The credentials are the data server's, so a Sentinel gets them only if it demands some.
 void Connection::greet_sentinel() {
-  append(Words{"PING"});
+  append({"PING"});
   greet([this](const std::vector<Reply>& replies) {
     const bool demands_login = replies[0].is_error("NOAUTH") || replies[0].is_error("NOPERM");
     demands_login ? log_in() : finish_opening();
@@ -85,7 +85,7 @@ void Connection::log_in() {
     require({"SELECT", std::to_string(url.database)}, "it refused to select that database");
   }
   if (!role_query_.empty()) check_role();
-  append(Words{"INFO", "server"});
+  append({"INFO", "server"});
   greet([this](const std::vector<Reply>& replies) {
     const Reply& info = replies[0];
     if (info.is_error("NOAUTH"))
@@ -115,7 +115,7 @@ void Connection::check_role() {
 
 void Connection::finish_opening() {
   if (!requests_.empty()) {  // A second question about the role is still to be answered.
-    append(Words{"PING"});
+    append({"PING"});
     return greet([this](const std::vector<Reply>&) { finish_opening(); });
   }
   if (is_replica_) return close(replica_failure());
@@ -144,22 +144,6 @@ void Connection::append(const Words& command) {
   }
   append_command(output_, command);
   ++appended_commands_;
-}
-
-void Connection::append(const Command& command) {
-  if (command.script == nullptr || loaded_scripts_.contains(command.script)) {
-    return append(command.words);
-  }
-  append_as_eval(output_, command.words, command.script->text);
-  ++appended_commands_;
-}
-
-void Connection::note_script(const Script& script, bool is_loaded) {
-  if (is_loaded) {
-    loaded_scripts_.insert(&script);
-  } else {
-    loaded_scripts_.erase(&script);
-  }
 }
 
 void Connection::submit(Handler handler) {
@@ -231,7 +215,7 @@ void Connection::write() {
         channel_->write(std::string_view(output_).substr(written_bytes_ - output_start_));
     if (!count) return on_hangup();
     if (*count == 0) break;
-    // The kernel accepts later requests even if the server is frozen, so they show nothing.
+    // Only the first request counts as progress: the kernel accepts more for a frozen server too.
     if (!requests_.empty() && written_bytes_ < requests_.front().end_byte) {
       last_progress_ = from_now();
     }

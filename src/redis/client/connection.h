@@ -4,12 +4,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/channel.h"
-#include "redis/client/command.h"
 #include "redis/client/dialer.h"
 #include "redis/client/failure.h"
 
@@ -50,11 +48,8 @@ class Connection final : public IoThread::Listener,
 
   // These need it open. `submit` claims the replies to all that was appended since the last one.
   void append(const Words& command);
-  void append(const Command& command);
   void submit(Handler handler);
 
-  /// Records whether the server has the script, which is sent in full until it does.
-  void note_script(const Script& script, bool is_loaded);
   /// Takes no more commands, and closes once it has the replies that it is owed.
   void note_replica() { is_replica_ = true; }
   /// Fails all that waits on it.
@@ -111,7 +106,6 @@ class Connection final : public IoThread::Listener,
   bool is_replica_ = false;
   Words role_query_;  ///< Empty if the role does not matter, or the server will not tell it.
   Instant next_role_check_;
-  std::set<const Script*> loaded_scripts_;
 
   std::string output_;
   uint64_t output_start_ = 0;  ///< How many bytes came before `output_`.

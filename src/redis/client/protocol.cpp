@@ -2,11 +2,8 @@
 
 #include <fmt/format.h>
 #include <hiredis/hiredis.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
-#include <array>
-#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -72,23 +69,14 @@ void append_length(std::string& out, char type, size_t length) {
   out.append(1, type).append(digits.data(), digits.size()).append("\r\n");
 }
 
-void append_word(std::string& out, std::string_view word) {
-  append_length(out, '$', word.size());
-  out.append(word).append("\r\n");
-}
-
 }  // namespace
 
 void append_command(std::string& out, const Words& words) {
   append_length(out, '*', words.size());
-  for (const std::string& word : words) append_word(out, word);
-}
-
-void append_as_eval(std::string& out, const Words& words, std::string_view lua) {
-  append_length(out, '*', words.size());
-  append_word(out, "EVAL");
-  append_word(out, lua);
-  for (const std::string& word : std::span(words).subspan(2)) append_word(out, word);
+  for (const std::string& word : words) {
+    append_length(out, '$', word.size());
+    out.append(word).append("\r\n");
+  }
 }
 
 const Reply& Reply::at(size_t index) const {
@@ -137,13 +125,8 @@ std::optional<Reply> ReplyReader::next() {
   return std::exchange(reply_, {});
 }
 
-Script::Script(std::string lua) : text(std::move(lua)) {
-  std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
-  SHA1(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  sha1 = fmt::format("{:02x}", fmt::join(digest, ""));
-}
-
 uint16_t slot_of(std::string_view key) {
+  constexpr uint16_t kSlots = 16384;
   if (const size_t open = key.find('{'); open != std::string_view::npos) {
     const size_t close = key.find('}', open);
     if (close != std::string_view::npos && close > open + 1) {

@@ -15,8 +15,6 @@ using Words = std::vector<std::string>;
 
 /// Appends one command as it goes over the wire.
 void append_command(std::string& out, const Words& words);
-/// Appends an EVALSHA as the EVAL of `lua`, for a server that may not have the script.
-void append_as_eval(std::string& out, const Words& words, std::string_view lua);
 
 struct Reply {
   enum class Kind : uint8_t { Nil, Integer, Text, Array, Error };
@@ -58,15 +56,6 @@ class ReplyReader {
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
 };
 
-/// Lua that runs on the server, in one atomic step.
-struct Script {
-  explicit Script(std::string lua);
-
-  std::string text;
-  std::string sha1;
-};
-
-constexpr uint16_t kSlots = 16384;
 /// Where a cluster keeps a key.
 uint16_t slot_of(std::string_view key);
 

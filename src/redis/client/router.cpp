@@ -11,18 +11,16 @@ namespace {
 
 constexpr Millis kRetryPause = 20;
 
-bool is_from_replica(const Command& command, const Reply& reply) {
+bool is_from_replica(const Reply& reply) {
   // Redis 6 wraps the error of a script's first write in its own.
   return reply.is_error("READONLY") || reply.is_error("MASTERDOWN") ||
-         (command.script != nullptr && reply.is_error() &&
-          reply.text.find("-READONLY ") != std::string::npos);
+         (reply.is_error() && reply.text.find("-READONLY ") != std::string::npos);
 }
 
 /// Whether the command did not run, and may if it is sent again.
-bool is_refused(const Command& command, const Reply& reply) {
-  return reply.is_error() && (reply.is_error("MOVED ") || reply.is_error("ASK ") ||
-                              is_transient_refusal(reply) || is_from_replica(command, reply) ||
-                              (command.script != nullptr && reply.is_error("NOSCRIPT")));
+bool is_refused(const Reply& reply) {
+  return reply.is_error("MOVED ") || reply.is_error("ASK ") || is_transient_refusal(reply) ||
+         is_from_replica(reply);
 }
 
 }  // namespace
@@ -65,7 +63,7 @@ void Router::start(const std::shared_ptr<Batch>& batch) {
   batch->outcome.replies.resize(batch->commands.size());
   std::map<uint16_t, PipelinePtr> pipelines;
   for (size_t i = 0; i < batch->commands.size(); ++i) {
-    const uint16_t slot = batch->commands[i].slot;
+    const uint16_t slot = slot_of(batch->commands[i].key());
     PipelinePtr& pipeline = pipelines[slot];
     if (!pipeline) pipeline = std::make_shared<Pipeline>(Pipeline{batch, slot});
     pipeline->indices.push_back(i);
@@ -108,8 +106,8 @@ void Router::send_on(Connection& connection, const PipelinePtr& pipeline) {
     return finish(*pipeline);
   }
   for (size_t i = 0; i < pipeline->attempt_size(); ++i) {
-    if (pipeline->importer) connection.append(Words{"ASKING"});
-    connection.append(pipeline->command(i));
+    if (pipeline->importer) connection.append({"ASKING"});
+    connection.append(pipeline->command(i).words);
   }
   connection.submit([this, &connection, pipeline](Response response) {
     on_response(connection, pipeline, std::move(response));
@@ -139,16 +137,11 @@ void Router::on_response(Connection& connection, const PipelinePtr& pipeline, Re
     for (size_t i = 1; i < replies.size(); i += 2) replies[i / 2] = std::move(replies[i]);
     replies.resize(replies.size() / 2);
   }
-  for (size_t i = 0; i < replies.size(); ++i) {
-    const Command& command = pipeline->command(i);
-    if (is_from_replica(command, replies[i])) connection.note_replica();
-    if (command.script != nullptr) connection.note_script(*command.script, !replies[i].is_error());
-  }
+  if (std::ranges::any_of(replies, is_from_replica)) connection.note_replica();
 
   // Replies count up to the first refusal. What follows must run again, to keep the order.
   size_t accepted = 0;
-  while (accepted < replies.size() && !connection.is_replica() &&
-         !is_refused(pipeline->command(0), replies[accepted])) {
+  while (accepted < replies.size() && !connection.is_replica() && !is_refused(replies[accepted])) {
     outcome.replies[pipeline->indices[pipeline->answered++]] = std::move(replies[accepted++]);
     if (!outcome.is_other_server) outcome.server = connection.server();
   }
@@ -162,9 +155,8 @@ void Router::on_response(Connection& connection, const PipelinePtr& pipeline, Re
                                                     : Failure::answered(Failure::Kind::Transient,
                                                                         node.text(), rest.front());
   for (size_t i = 0; i < sent && response.was_sent; ++i) {
-    const Command& command = pipeline->command(i);
-    const bool may_have_run = i >= rest.size() || !is_refused(command, rest[i]);
-    if (may_have_run && !command.repeatable) return finish(*pipeline, &failure);
+    const bool may_have_run = i >= rest.size() || !is_refused(rest[i]);
+    if (may_have_run && !pipeline->command(i).repeatable) return finish(*pipeline, &failure);
   }
 
   if (rest.empty() || !(rest.front().is_error("ASK ") || rest.front().is_error("MOVED "))) {
@@ -185,7 +177,7 @@ void Router::on_response(Connection& connection, const PipelinePtr& pipeline, Re
   for (; count < rest.size() && rest[count].text == rest.front().text && rest[count].is_error();
        ++count) {
     if (pipeline->batch->lane != Lane::Send) continue;
-    importers_[pipeline->slot][std::string(pipeline->command(count).key())] = importer;
+    importers_[pipeline->slot][pipeline->command(count).key()] = importer;
   }
   pipeline->importer = importer;
   dispatch(pipeline);

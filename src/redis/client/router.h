@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "redis/client/command.h"
 #include "redis/client/pool.h"
 #include "redis/client/topology.h"
 
@@ -73,7 +74,7 @@ class Router final : private Discovery::Observer {
   std::optional<Topology> topology_;
   std::vector<TopologyHandler> awaiting_topology_;
   /// Where ASK has sent each key, for slots that are being moved.
-  std::map<uint16_t, std::map<std::string, Endpoint, std::less<>>> importers_;
+  std::map<uint16_t, std::map<std::string, Endpoint>> importers_;
   std::vector<PipelinePtr> retries_;
   std::optional<Failure> shutdown_;
   IoThread::Timer retry_timer_;

@@ -21,8 +21,7 @@ namespace {
 enum class Stage : uint8_t { Released = 1, Claimed = 2, Moved = 3 };
 
 /// Moves the definition on to the stage given, if it is not there yet, and returns it.
-const Script& advance_script() {
-  static const Script script(R"lua(
+constexpr const char* kAdvance = R"lua(
 local stage, found = tonumber(ARGV[1]), redis.call('GET', KEYS[1]) or ''
 if (found:byte(1) or 0) >= stage then return found end
 local advanced = string.char(stage) .. found:sub(2)
@@ -30,9 +29,7 @@ local advanced = string.char(stage) .. found:sub(2)
 redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[1], advanced)
 return advanced
-)lua");
-  return script;
-}
+)lua";
 
 std::string definition_key(const std::string& name) { return "bloomgauge:" + name; }
 
@@ -43,10 +40,8 @@ std::string put_log_key(const Released& released) {
 }
 
 std::string advance(Client& client, const std::string& name, Stage stage) {
-  Command command = Command::calling(advance_script(), {definition_key(name)},
-                                     {std::to_string(static_cast<int>(stage))});
-  command.repeatable = true;
-  return client.run(command).text;
+  const std::string number = std::to_string(static_cast<int>(stage));
+  return client.run(Command::script(kAdvance, {definition_key(name)}, {number})).text;
 }
 
 bool is_at(std::string_view definition, Stage stage) {

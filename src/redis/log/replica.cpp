@@ -89,7 +89,7 @@ void Replica::stop(const std::function<void()>& left) {
   if (server) {
     log_.client().send(
         {log_.appending(Membership::leave_entry(member_))},
-        [left](const Client::Outcome& /*either way*/) { left(); }, server);
+        [left](const Outcome& /*either way*/) { left(); }, server);
   } else {
     left();
   }

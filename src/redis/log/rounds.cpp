@@ -148,7 +148,7 @@ void Rounds::send() {
     commands.push_back(log.appending(std::move(*leave)));
   commands.push_back(pager_.request(copy_.position));
 
-  const auto done = [this, pinned = owner_.pin()](Client::Outcome outcome) {
+  const auto done = [this, pinned = owner_.pin()](Outcome outcome) {
     const bool has_news = !outcome.replies.empty() && outcome.replies.back().items.size() > 1;
     if (!has_news) return conclude(outcome, false);
     on_worker("rounds",
@@ -158,7 +158,7 @@ void Rounds::send() {
   log.client().send(std::move(commands), done, server_);
 }
 
-void Rounds::conclude(Client::Outcome& outcome, bool may_wait) {
+void Rounds::conclude(Outcome& outcome, bool may_wait) {
   Pace pace{};
   try {
     pace = take(outcome);
@@ -171,7 +171,7 @@ void Rounds::conclude(Client::Outcome& outcome, bool may_wait) {
   pass_turn(pace, may_wait);
 }
 
-Rounds::Pace Rounds::take(Client::Outcome& outcome) {
+Rounds::Pace Rounds::take(Outcome& outcome) {
   if (outcome.failure) throw Error(*outcome.failure);
   if (outcome.is_other_server) {
     server_.reset();

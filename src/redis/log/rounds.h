@@ -73,8 +73,8 @@ class Rounds {
 
   void start(bool may_wait);
   void send();
-  void conclude(Client::Outcome& outcome, bool may_wait);
-  Pace take(Client::Outcome& outcome);
+  void conclude(Outcome& outcome, bool may_wait);
+  Pace take(Outcome& outcome);
   void note_store_time(Millis time);
   Pace follow(const Page& page);
   Pace recover();

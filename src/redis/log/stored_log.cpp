@@ -10,16 +10,12 @@ namespace {
 
 constexpr uint8_t kLayoutVersion = 2;
 
-const Script& read_head() {
-  static const Script script(R"(
-return {redis.call('TIME'), redis.call('HMGET', KEYS[1], 'version', 'position', 'body')})");
-  return script;
-}
+constexpr const char* kReadHead = R"(
+return {redis.call('TIME'), redis.call('HMGET', KEYS[1], 'version', 'position', 'body')})";
 
 // A store that is full lets a script go on once it has begun to write. PERSIST comes first so that
 // a filter can be deleted then.
-const Script& commit_head() {
-  static const Script script(R"(
+constexpr const char* kCommitHead = R"(
 local old, new, body, position, stamp, entry, unwritten = unpack(ARGV)
 local current = redis.call('HMGET', KEYS[1], 'version', 'position')
 if current[1] == new then return current[2] end
@@ -41,21 +37,11 @@ if position == '' then position = id end
 redis.call('HSET', KEYS[1], 'version', new, 'position', position, 'body', body)
 if current[2] then redis.call('XTRIM', KEYS[2], 'MINID', current[2]) end
 redis.call('DEL', KEYS[3])
-return position)");
-  return script;
-}
+return position)";
 
-const Script& if_head_is() {
-  static const Script script(R"(
+constexpr const char* kIfHeadIs = R"(
 if redis.call('HGET', KEYS[1], 'version') ~= ARGV[1] then return false end
-return redis.call(ARGV[2], KEYS[2], unpack(ARGV, 3)))");
-  return script;
-}
-
-Command repeatable(Command command) {
-  command.repeatable = true;
-  return command;
-}
+return redis.call(ARGV[2], KEYS[2], unpack(ARGV, 3)))";
 
 }  // namespace
 
@@ -99,7 +85,7 @@ Command StoredLog::proving_master() const {
 
 Head StoredLog::head() const {
   const std::vector<Command> commands{proving_master(),
-                                      repeatable(Command::calling(read_head(), {head_key_}, {}))};
+                                      Command::script(kReadHead, {head_key_}, {})};
   const Reply reply = std::move(client_.run(commands).back());
   const Reply& time = reply.at(0);
   const Reply& fields = reply.at(1);
@@ -137,25 +123,25 @@ bool StoredLog::commit(const Head& old, Head& next, std::string_view entry) cons
   body.put(kLayoutVersion, next.state, next.type, stamp.writer, stamp.sequence);
   next.ledger.write(body);
   next.version = std::to_string(random_word());
-  const Reply reply = client_.run(repeatable(Command::calling(
-      commit_head(), {head_key_, log_key_, lease_key_},
+  const Reply reply = client_.run(Command::script(
+      kCommitHead, {head_key_, log_key_, lease_key_},
       {old.version, next.version, body.take(), next.position ? next.position->id.text() : "",
        stamp_bytes.take(), std::string(entry),
-       next.no_writes_from ? EntryId{*next.no_writes_from}.text() : ""})));
+       next.no_writes_from ? EntryId{*next.no_writes_from}.text() : ""}));
   if (reply.is_nil()) return false;
   next.position = {EntryId::parse(reply.text), stamp};
   return true;
 }
 
 void StoredLog::trim(const Head& head) const {
-  client_.run(repeatable(Command::calling(
-      if_head_is(), {head_key_, log_key_},
-      {head.version, "XTRIM", "MINID", head.position.value_or(Position()).id.text()})));
+  client_.run(Command::script(
+      kIfHeadIs, {head_key_, log_key_},
+      {head.version, "XTRIM", "MINID", head.position.value_or(Position()).id.text()}));
 }
 
 void StoredLog::expire(const Head& head, Millis delay) const {
-  client_.run(repeatable(Command::calling(if_head_is(), {head_key_, log_key_},
-                                          {head.version, "PEXPIRE", std::to_string(delay)})));
+  client_.run(Command::script(kIfHeadIs, {head_key_, log_key_},
+                              {head.version, "PEXPIRE", std::to_string(delay)}));
 }
 
 bool StoredLog::try_lease(Millis length) const {
