@@ -18,8 +18,6 @@ constexpr size_t kBlockSlots = 18;
 constexpr size_t kChecksumAt = kBlockSlots * kSlotBytes;
 /// A guard of this size lets through about one absent key in 800.
 constexpr uint64_t kGuardBitsPerEntry = 15;
-/// Set in the footer's count of bits. A guard without it is made again from the entries.
-constexpr uint64_t kSortedGuard = 1;
 constexpr uint64_t kReadAhead = kMiB;
 constexpr uint64_t kLargeRun = 10'000'000;
 
@@ -118,7 +116,7 @@ Run::Run(std::shared_ptr<RunFile> file, Reading& source, uint64_t most_entries, 
   const File out = spill.create(*file_);
   const auto append = [&](std::string_view bytes) {
     out.write_at(size, bytes);
-    // A large run is sure to be listed, and the journal grows for as long as its sync then takes.
+    // The next snapshot must sync this run, and the journal grows meanwhile, so start early.
     if (most_entries >= kLargeRun) out.begin_sync(size, bytes.size());
     size += bytes.size();
   };
@@ -177,8 +175,7 @@ void Run::write_guard(const std::function<void(std::string_view)>& append) const
   Writer part;
   for (uint64_t cursor = 0; cursor != Table::kSaved; append_checked(part))
     cursor = guard_->save(cursor, part);
-  part.put(sizes_.entries, sizes_.removed, sizes_.homes, sizes_.blocks,
-           sizes_.guard_bits | kSortedGuard);
+  part.put(sizes_.entries, sizes_.removed, sizes_.homes, sizes_.blocks, sizes_.guard_bits);
   append_checked(part);
 }
 
@@ -193,20 +190,13 @@ Run::Run(std::shared_ptr<RunFile> file) : file_(std::move(file)) {
       load<uint64_t>(&footer[sizeof(Sizes)]))
     refuse("is cut short, or its end is damaged");
   sizes_ = load<Sizes>(footer.data());
-  const bool has_sorted_guard = (sizes_.guard_bits & kSortedGuard) != 0;
-  sizes_.guard_bits &= ~kSortedGuard;
   const uint64_t room = bytes.size() - kFooterBytes;
   if (sizes_.blocks > room / kBlockBytes || sizes_.homes > sizes_.blocks * kBlockSlots ||
       sizes_.guard_bits / 8 > room || sizes_.guard_bits == 0 || sizes_.guard_bits % kBlockBits != 0)
     refuse("has the wrong length");
   blocks_ = bytes.data();
   guard_.emplace(sizes_.guard_bits);
-  if (has_sorted_guard) {
-    load_guard(bytes.substr(0, room).substr(sizes_.blocks * kBlockBytes));
-  } else {
-    BlockReading reading(*this, 0, UINT64_MAX);
-    for (Entries entries; !(entries = reading.next()).empty();) guard_->add(entries);
-  }
+  load_guard(bytes.substr(0, room).substr(sizes_.blocks * kBlockBytes));
   guard_->recount();
   mapping_->release();
   file_->set_size(bytes.size());
