@@ -219,7 +219,9 @@ void Stack::merge_runs(Layers& runs, bool has_oldest) try {
   }
   // A merge only saves time, so it is put off if the memory or the disk lacks room for it.
   Reservation memory(spill_.memory());
-  if (!memory.try_grow(Run::memory_for(entries, spill_)))
+  const uint64_t bytes = Run::memory_for(entries, spill_);
+  const uint64_t for_writes = std::min(bytes, spill_.memory().limit() / 16);
+  if (!memory.try_grow(bytes, for_writes))
     throw Error(Fault::NoRoom, "--max-memory has no room to merge its runs; raise it");
   uint64_t disk = 0;
   for (const Layer& layer : runs) disk += layer.file->size();

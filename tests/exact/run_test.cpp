@@ -9,6 +9,7 @@
 
 #include "exact/merged_reading.h"
 #include "exact/ordered_table.h"
+#include "exact/stack.h"
 #include "support.h"
 
 namespace bloomgauge::exact {
@@ -107,6 +108,24 @@ TEST_F(ExactParts, InAMergeTheNewestEntryWins) {
   EXPECT_TRUE(same(merged(true), added_again));
   std::ranges::copy(added_again, removed.begin());
   EXPECT_TRUE(same(merged(false), removed));
+}
+
+TEST_F(ExactParts, AMergeIsPutOffUnlessItLeavesMemoryForWrites) {
+  const auto runs_after_work = [&](uint64_t free_bytes) {
+    const auto stack = std::make_shared<Stack>("f", spill_);
+    for (uint64_t start = 0; start < 4000; start += 1000) {
+      const std::shared_ptr<RunFile> file = write(sorted_entries(start, 1000));
+      stack->push({file, nullptr, std::make_shared<exact::Run>(file)});
+    }
+    Reservation others(memory_);
+    others.settle(memory_.limit() - free_bytes);
+    stack->start_work();
+    spill_.workers().wait_until_idle();
+    return stack->layers()->size();
+  };
+  const uint64_t merge_bytes = exact::Run::memory_for(4000, spill_);
+  EXPECT_EQ(runs_after_work(merge_bytes), 4U);
+  EXPECT_EQ(runs_after_work(2 * merge_bytes), 1U);
 }
 
 TEST_F(ExactParts, ARunCutOrChangedAtAnyByteIsNamed) {
