@@ -57,7 +57,7 @@ class Spill {
   Budget& memory_;
   const Options options_;
   Budget recent_keys_;
-  /// It is read for each status, so it is not asked of the system each time.
+  /// Each status needs the free space, so `room_for_keys` measures it only once a second.
   mutable std::atomic<uint64_t> free_disk_bytes_{0};
   mutable std::atomic<int64_t> measured_in_second_{-1};
   Mutex mutex_;

@@ -166,7 +166,7 @@ void SpillingTable::make_room(uint64_t entries) {
   const bool drops_removed = !has_runs();
   const uint64_t kept = recent_->size() - (drops_removed ? recent_->removed() : 0);
   const uint64_t largest = largest_table();
-  // A table that is half the largest would take too long to copy.
+  // Past a third of the largest size it skips to that, since a larger copy would stall the add.
   const uint64_t wanted = std::max(2 * kept, kept + entries);
   const uint64_t size = wanted > largest / 3 ? largest : wanted;
   if (kept + entries <= size && kept < largest / 2) {

@@ -117,7 +117,7 @@ void Replica::recover() {
     redis::join(copy_, *awaited_);
     awaited_.reset();
   } else {
-    // A final bookmark must not outlast the first write that it does not list.
+    // The bookmark of a clean stop claims to list every write, so replace it before making more.
     if (!copy_.is_whole) bookmarks_.save({copy_.ledger.provenance, member_});
     if (!recovery_.run()) end([this] { copy_.catalog().forget(*copy_.holder); });
   }

@@ -16,11 +16,11 @@ namespace bloomgauge::redis {
 class Watcher {
  public:
   struct Options {
-    std::string pattern = "*";
-    size_t most_filters = 500;
-    Millis interval = 15 * kSecond;
+    std::string pattern;
+    size_t most_filters;
+    Millis interval;
     /// For the filters that state none.
-    double target_fp_rate = 0.05;
+    double target_fp_rate;
   };
 
   Watcher(Url url, const Client::Options& client, Options options);
