@@ -155,6 +155,30 @@ def test_a_sidecar_that_is_away_leaves_a_doubt_and_puts_its_keys_back_on_its_ret
     assert values(other_cache, "invalidated") == [None]
 
 
+@pytest.mark.parametrize("was_heard_of", [True, False])
+def test_losing_the_record_that_a_sidecar_joined_never_goes_unnoticed(start, redis, was_heard_of):
+    first, second = sidecars(start, redis)
+    [old] = caches([first])
+    old.commands("PUT_CACHE invalidated 1")
+    redis("SAVE")
+    if was_heard_of:
+        [new] = caches([second])
+        for cache in (new, new, old):  # A sidecar marks the log in its second round.
+            probe(cache)
+    with ExitStack() as away:
+        with frozen(first):
+            [new] = caches([second])
+            new.commands("INVALIDATE invalidated")
+            away.enter_context(frozen(second))
+            crash(redis)
+        wait_for_service(old)
+        # If it has heard of the other, it waits for that one in vain, and so empties the cache.
+        assert values(old, "invalidated") == [None if was_heard_of else "1"]
+    wait_for_service(new)
+    assert values(old, "invalidated") == values(new, "invalidated") == [None]
+    assert rollbacks([first], "unconfirmed") == 1 and "emptied" in old.status()["advice"]
+
+
 def test_a_sidecar_that_stopped_cleanly_is_not_waited_for_and_no_doubt_is_left(start, start_redis):
     redis = start_redis(*DURABLE)
     a, b = filters(sidecars(start, redis))

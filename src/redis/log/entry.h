@@ -46,6 +46,7 @@ enum class EntryKind : uint8_t {
   Loss = 7,        ///< A sidecar remembers writes that the log lacks.
   AcceptLoss = 8,  ///< A user has chosen to go on without them.
   Rebuild = 9,     ///< A rebuild from the source has reached a RebuildStage.
+  Doubt = 10,      ///< Requests may have been answered without writes that are now back.
 };
 
 enum class RebuildStage : uint8_t {

@@ -76,6 +76,12 @@ bool Roll::pass_time(Millis now) {
   return true;
 }
 
+bool Roll::lacks_member_of(const Roll& other, Millis time) const {
+  return std::ranges::any_of(other.seen_at_, [&](const auto& member) {
+    return member.second > time && !lists(member.first);
+  });
+}
+
 void Roll::absorb(const Roll& other, Millis time) {
   for (const auto& [member, seen_at] : other.seen_at_) {
     if (seen_at > time) note_alive(member, seen_at);
@@ -151,6 +157,9 @@ Ledger::Effect Ledger::follow(const LogEntry& entry) {
         doubted_at = time;
       }
       missing.reset();
+      return Effect::None;
+    case EntryKind::Doubt:
+      doubted_at = time;
       return Effect::None;
   }
   refuse_stored("a log entry that this release does not know; use a newer bloomgauge");

@@ -62,6 +62,8 @@ class Roll {
   void remove(uint64_t member) { seen_at_.erase(member); }
   /// Returns whether a roll call has just ended without every answer.
   bool pass_time(Millis now);
+  /// Whether `other` has seen a member since `time` that this roll does not list.
+  bool lacks_member_of(const Roll& other, Millis time) const;
   /// Takes in the members that `other` has seen since `time`.
   void absorb(const Roll& other, Millis time);
 
@@ -96,6 +98,8 @@ struct Ledger {
   void call_roll();
   void note_missing(const Provenance& writes);
   bool is_lost() const { return missing && !provenance.covers(*missing); }
+  /// Whether the sidecars that have read this far may answer requests.
+  bool allows_service() const { return !roll.is_being_called() && !is_lost(); }
   bool is_paused() const { return time < paused_until; }
   /// Whether the log since the snapshot costs more than a new snapshot would.
   bool is_checkpoint_due() const;

@@ -35,6 +35,19 @@ std::optional<Head> read_tip(const StoredLog& log, const Head& head) {
   return continues && is_current ? std::optional(tip) : std::nullopt;
 }
 
+/// Whether the log let sidecars answer requests later than `time`, at `tip` or between that and the
+/// next Restart.
+bool was_served_after(Millis time, const StoredLog& log, const Head& tip) {
+  Ledger ledger = tip.ledger;
+  const auto is_served = [&] { return ledger.time > time && ledger.allows_service(); };
+  log.read(tip.position.value_or(Position()), [&](const LogEntry& entry) {
+    if (is_served() || entry.kind() == EntryKind::Restart) return false;
+    ledger.follow(entry);
+    return true;
+  });
+  return is_served();
+}
+
 /// Returns false if the store has changed meanwhile.
 bool try_load(Copy& copy, const Head& head) {
   if (std::optional<Copy> fetched = copy.fetch(head)) {
@@ -174,6 +187,9 @@ bool Recovery::attempt(const Head& head) {
   const bool is_alike = held.covers(tip->ledger.provenance) && tip->state == State::Open &&
                         tip->ledger.doubted_at == copy_.ledger.doubted_at;
   if (!is_alike) return try_load(copy_, head);
+  // The store has lost the record that a sidecar joined, and so perhaps writes that only it holds.
+  if (tip->ledger.roll.lacks_member_of(copy_.ledger.roll, tip->ledger.time))
+    return restore(head, std::move(tip));
   copy_.stand_at(*tip);
   return true;
 }
@@ -227,7 +243,8 @@ bool Recovery::restore(const Head& head, std::optional<Head> tip) {
       has_log(head) && (has_same_origin ? !own.provenance.covers(stored.provenance)
                                         : stored.written_at > own.provenance.reset_at());
   const bool is_cache = copy_.holder->type() == Type::Cache;
-  if (is_cache && (went_on || stored.doubted_at > own.doubted_at)) copy_.clear();
+  const bool is_in_doubt = went_on || stored.doubted_at > own.doubted_at;
+  if (is_cache && is_in_doubt) copy_.clear();
   if (went_on) {
     if (has_same_origin && is_cache) own.provenance.absorb(stored.provenance);
     if (has_same_origin && !is_cache) take_in(head, tip);
@@ -245,6 +262,10 @@ bool Recovery::restore(const Head& head, std::optional<Head> tip) {
   ledger.call_roll();
   const SnapshotId forgotten = own.snapshot;
   if (!copy_.publish(copy_.holder, head, next)) return false;
+  // Sidecars that had not heard of this one did not wait for it. They could go on until the commit,
+  // so only now can the log tell whether they did.
+  if (tip && !is_in_doubt && was_served_after(own.time, copy_.log(), *tip))
+    copy_.log().append(begin_entry(EntryKind::Doubt));
   copy_.stand_at(next);
   rollbacks_.note(Rollback::Restored, copy_.log().name());
   expire(copy_.log(), forgotten, 0);  // In a cluster, other masters may still have its pieces.

@@ -12,7 +12,7 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::steady_clock;
 
-/// Each round reads its last entry again, so a larger one than this is followed by a mark.
+/// Each round reads the log's last entry again, so a small mark follows any larger than this.
 constexpr size_t kLargestLastEntry = 2 * kKiB;
 constexpr milliseconds kPause{250};
 
@@ -109,9 +109,7 @@ void Rounds::on_worker(const std::string& lane, std::function<void()> job) {
 }
 
 bool Rounds::is_serving() const {
-  const Ledger& ledger = copy_.ledger;
-  return has_place_ && server_ == ledger.server && !ledger.roll.is_being_called() &&
-         !ledger.is_lost();
+  return has_place_ && server_ == copy_.ledger.server && copy_.ledger.allows_service();
 }
 
 /// Does whatever is next with the turn. `may_wait` says whether this thread may wait for a lock.
