@@ -14,7 +14,8 @@ constexpr Millis kRetryPause = 20;
 bool is_from_replica(const Reply& reply) {
   // Redis 6 wraps the error of a script's first write in its own.
   return reply.is_error("READONLY") || reply.is_error("MASTERDOWN") ||
-         (reply.is_error() && reply.text.find("-READONLY ") != std::string::npos);
+         (reply.is_error("ERR Error running script") &&
+          reply.text.find("-READONLY ") != std::string::npos);
 }
 
 /// Whether the command did not run, and may if it is sent again.
