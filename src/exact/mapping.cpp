@@ -54,10 +54,11 @@ bool Mapping::Access::has_failed() const {
   return failed_pages != failures_before_;
 }
 
-Mapping::Mapping(const File& file, Mode mode) : size_(file.size()) {
+Mapping::Mapping(const File& file, Mode mode, uint64_t start) : size_(file.size() - start) {
   [[maybe_unused]] static const int handled = handle_bus_errors();
   const int protection = mode == Mode::Write ? PROT_READ | PROT_WRITE : PROT_READ;
-  void* const data = mmap(nullptr, size_, protection, MAP_SHARED, file.descriptor(), 0);
+  void* const data =
+      mmap(nullptr, size_, protection, MAP_SHARED, file.descriptor(), static_cast<off_t>(start));
   if (data == MAP_FAILED) throw_file_error("map", file.path());
   data_ = static_cast<char*>(data);
   madvise(data_, size_, MADV_RANDOM);

@@ -8,7 +8,7 @@
 
 namespace bloomgauge::exact {
 
-/// A whole file, mapped for use here and there. The system's page cache holds what is read.
+/// A file, mapped for use here and there. The system's page cache holds what is read.
 class Mapping {
  public:
   /// While one lives on a thread, a page that the disk cannot give reads as zeros, which fail their
@@ -29,8 +29,9 @@ class Mapping {
 
   enum class Mode { Read, Write };
 
-  /// The file must not be empty, and need not stay open.
-  explicit Mapping(const File& file, Mode mode = Mode::Read);
+  /// Maps all from `start`, a multiple of the page size, on. That must not be nothing. The file
+  /// need not stay open.
+  explicit Mapping(const File& file, Mode mode = Mode::Read, uint64_t start = 0);
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();

@@ -127,10 +127,9 @@ bool DataDirectory::load_one(const std::string& path, const std::string& name, T
       throw Error(Fault::NoRoom, "with it the filters take {}, and --max-memory is {}",
                   format_size(memory.used()), format_size(memory.limit()));
     }
-    if (loader.torn_bytes() != 0) {
+    if (loader.torn_bytes() != 0)
       log::warning("torn_journal_tail_dropped", {{"filter", name}, {"bytes", loader.torn_bytes()}});
-      File(path, O_WRONLY).truncate(loader.good_bytes());
-    }
+    if (loader.has_tail()) File(path, O_WRONLY).truncate(loader.good_bytes());
     if (loader.uncopied_bytes() != 0) {
       log::warning("live_copy_loaded",
                    {{"filter", name}, {"later_bytes", loader.uncopied_bytes()}});

@@ -39,10 +39,10 @@ uint64_t framed_size(std::string_view record) { return format::kFrameBytes + rec
 void write_record(const File& file, uint64_t offset, std::string_view record) {
   // A short record goes in one system call with its frame, and a long one is not worth copying.
   std::array<char, format::kFirstWriteBytes> start;
-  const size_t framed = format::Frame(record, offset).bytes().copy(start.data(), start.size());
-  const size_t copied = record.copy(&start[framed], start.size() - framed);
-  file.write_at(offset, {start.data(), framed + copied});
-  file.write_at(offset + framed + copied, record.substr(copied));
+  const std::string_view first = record.substr(0, start.size() - format::kFrameBytes);
+  format::Frame(record, offset).copy_with(first, start.data());
+  file.write_at(offset, {start.data(), framed_size(first)});
+  file.write_at(offset + framed_size(first), record.substr(first.size()));
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ void DataFile::require_sound() const {
 std::shared_ptr<File> DataFile::open() {
   std::shared_ptr<File> file = file_.lock();
   if (!file) {
-    file_ = file = std::make_shared<File>(path_, O_WRONLY, context_.free_space);
+    file_ = file = std::make_shared<File>(path_, O_RDWR, context_.free_space);
     context_.open_files.keep(file);
   }
   return file;
@@ -126,7 +126,15 @@ std::shared_ptr<File> DataFile::let_go() {
   std::shared_ptr<File> file = file_.lock();
   if (file) context_.open_files.release(file);
   file_.reset();
+  tail_.close();
   return file ? file : std::make_shared<File>(path_, O_RDONLY | O_CREAT);
+}
+
+/// Cuts off all after the last record. If that fails, the rest is a torn tail, which later records
+/// overwrite.
+void DataFile::trim() {
+  tail_.close();
+  std::ignore = truncate(path_.c_str(), static_cast<off_t>(size_));
 }
 
 void DataFile::append(std::string_view record) {
@@ -134,14 +142,13 @@ void DataFile::append(std::string_view record) {
   if (closed_) return;
   try {
     require_sound();
-    write_record(*open(), size_, record);
+    const std::shared_ptr<File> file = open();
+    if (!tail_.take(*file, size_, record)) write_record(*file, size_, record);
     size_ += framed_size(record);
     ++records_;
   } catch (const Error& error) {
     ++context_.journal_failures;
-    // If this fails too, the part that was written is a torn tail, which the next record
-    // overwrites.
-    std::ignore = truncate(path_.c_str(), static_cast<off_t>(size_));
+    trim();
     if (!append_failed_.exchange(true)) log::error("journal_failing", {{"reason", error.what()}});
     throw Error(error.fault(),
                 "{}; nothing was changed, and writes resume once the disk takes them",
@@ -167,11 +174,11 @@ bool DataFile::sync_and_probe() try {
 }
 
 void DataFile::begin_sync() {
-  if (synced_records_ == records_) return;
   MutexLock lock(mutex_);
+  if ((tail_.has_been_quiet() || context_.is_closing) && tail_.is_open()) trim();
   const std::shared_ptr<File> file = file_.lock();
   lock.unlock();
-  if (!file) return;
+  if (!file || synced_records_ == records_) return;
   write_back(*file, written_back_, size_);
   file->begin_sync();
 }

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/mutex.h"
 #include "catalog/snapshot.h"
+#include "storage/mapped_tail.h"
 #include "storage/open_files.h"
 
 namespace bloomgauge {
@@ -69,11 +70,14 @@ class DataFile final : public Journal {
   /// Once the directory is closing, has the next `sync_to` say in the header that the file is
   /// whole.
   void seal();
-  bool needs_sync() const { return synced_records_ != records_ || append_failed_; }
+  bool needs_sync() const {
+    return synced_records_ != records_ || append_failed_ || tail_.is_open();
+  }
   /// Syncs every record. After a failed append it also tries an empty one, so that an idle file
   /// does not stay failing. Returns whether both worked; a failure is logged and counted.
   bool sync_and_probe();
-  /// Starts the disk on what `sync_to` will wait for, so that many files' syncs overlap.
+  /// Starts the disk on what `sync_to` will wait for, so that many files' syncs overlap. A file
+  /// that has gone quiet, or is closing, first loses the zeros after its last record.
   void begin_sync();
 
   /// Replaces the file with a fresh snapshot, which trims the journal. Gives up if `stop` is set.
@@ -97,15 +101,17 @@ class DataFile final : public Journal {
  private:
   void require_sound() const;
   exact::RunFiles exchange_runs(exact::RunFiles runs) EXCLUDES(runs_mutex_);
+  void trim() REQUIRES(mutex_);
   std::shared_ptr<File> open() REQUIRES(mutex_);
   std::shared_ptr<File> let_go() REQUIRES(mutex_);
 
   const std::string path_;
   DataFileContext& context_;
 
-  /// Held through each append. The atomics below it change under it, and are read without it.
+  /// Held through each append. The fields below it change under it. Atomics are read without it.
   Mutex mutex_;
   std::weak_ptr<File> file_ GUARDED_BY(mutex_);
+  MappedTail tail_;
   std::atomic<bool> closed_{false};
   std::atomic<uint64_t> size_;
   std::atomic<uint64_t> snapshot_size_;

@@ -17,7 +17,7 @@ std::string bytes_of(const Header& header) {
   out.put_raw(kMagic);
   out.put(header.version, kXxh3, static_cast<uint16_t>(header.is_live), header.synced);
   out.put(checksum(out.bytes()));
-  return std::string(out.bytes());
+  return out.take();
 }
 
 }  // namespace

@@ -38,6 +38,10 @@ class Frame {
  public:
   Frame(std::string_view record, uint64_t offset);
   std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
+  /// Copies the frame to `place`, and then its record.
+  void copy_with(std::string_view record, char* place) const {
+    record.copy(place + bytes().copy(place, kFrameBytes), record.size());
+  }
 
  private:
   std::array<char, kFrameBytes> bytes_;

@@ -24,6 +24,8 @@ void read_bookmark(Op op, Reader& in, Bookmark& bookmark) {
 }  // namespace
 
 void Loader::feed(std::string_view bytes) {
+  if (const size_t last = bytes.find_last_not_of('\0'); last != std::string_view::npos)
+    last_written_ = fed_ + last + 1;
   fed_ += bytes.size();
   while (!bytes.empty() && !torn_) {
     if (partial_.empty()) {

@@ -32,7 +32,9 @@ class Loader {
   /// Where the last good record ends, and where the snapshot before the journal does.
   uint64_t good_bytes() const { return offset_; }
   uint64_t snapshot_bytes() const { return snapshot_bytes_; }
-  uint64_t torn_bytes() const { return fed_ - offset_; }
+  /// Whether anything follows that record, and how much before the zeros that end a busy file.
+  bool has_tail() const { return fed_ > offset_; }
+  uint64_t torn_bytes() const { return std::max(last_written_, offset_) - offset_; }
   /// What a copy of a live file lacks of the length that its header gives.
   uint64_t uncopied_bytes() const { return header_.synced - std::min(header_.synced, offset_); }
 
@@ -54,6 +56,7 @@ class Loader {
   size_t needed_ = 0;
   Reservation partial_memory_;
   uint64_t fed_ = 0;
+  uint64_t last_written_ = 0;  // Where the last byte that is not zero ends.
   uint64_t offset_ = 0;
   format::Header header_;
   uint64_t snapshot_bytes_ = 0;

@@ -127,8 +127,7 @@ RecordQueue::Pushed RecordQueue::push(std::string_view record, bool is_vital) {
   lock.unlock();
 
   const exact::Mapping::Access access;
-  format::Frame(record, half.round).bytes().copy(place, format::kFrameBytes);
-  record.copy(place + format::kFrameBytes, record.size());
+  format::Frame(record, half.round).copy_with(record, place);
   if (access.has_failed()) half.has_failed = true;
   --half.copying;
   return is_due ? Pushed::DrainIsDue : Pushed::Queued;

@@ -72,7 +72,8 @@ def test_every_copy_made_under_load_opens(server, tmp_path, command):
     done = threading.Event()
 
     def write(named):
-        for batch in itertools.takewhile(lambda _: not done.wait(0.005), itertools.count()):
+        pause = 0 if named is filters[0] else 0.005  # A busy file is written in another way.
+        for batch in itertools.takewhile(lambda _: not done.wait(pause), itertools.count()):
             named.post("add", numbered("key", batch * 20, 20)).ok()
 
     writers = [threading.Thread(target=write, args=[named]) for named in filters]

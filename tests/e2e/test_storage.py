@@ -82,6 +82,49 @@ def test_a_torn_tail_is_recovered(server):
     assert server.restart(crash=True) and torn.check("b") == [True]
 
 
+def add_until_busy(named):
+    """Adds single keys until the file has zeros ahead of its records, and returns those keys."""
+    path, keys = named.server.data / f"{named.name}.filter", []
+    while len(keys) < 300 or path.stat().st_size % (256 * 1024):
+        keys.append(f"key{len(keys)}")
+        named.add(keys[-1])
+    return path, keys
+
+
+def test_a_busy_journal_survives_a_kill_without_a_warning(server):
+    busy = server.filter("busy", capacity=100_000, fp_rate=1e-9)
+    _, keys = add_until_busy(busy)
+    busy.post("add", numbered("long", 0, 200)).ok()
+    busy.add("last")
+    server.restart(crash=True)
+    assert all(busy.check(*keys, "long199", "last"))
+    assert not server.events("torn_journal_tail_dropped")
+    assert busy.add("later") == [False]
+    assert server.restart(crash=True) and busy.check("later") == [True]
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_journal_that_is_busy_no_more_loses_its_zeros(server, stops):
+    path, keys = add_until_busy(server.filter("busy", capacity=100_000, fp_rate=1e-9))
+    if stops:
+        server.stop()
+    wait_until(lambda: path.stat().st_size % (256 * 1024), "the zeros to go")
+    assert json.loads(run_cli("inspect", path).stdout)["n"] == len(keys)
+
+
+def test_a_busy_journal_on_a_full_disk_keeps_all_that_it_acknowledged(server):
+    busy = server.filter("busy", capacity=100_000, fp_rate=1e-9)
+    path, _ = add_until_busy(busy)
+    limit = (path.stat().st_size + 5000, resource.RLIM_INFINITY)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
+    start = 0
+    while (reply := busy.post("add", numbered("new", start, 20))).status == 200:
+        start += 20
+    reply.refused(507, "nothing was changed")
+    server.restart(crash=True)
+    assert busy.count_seen("check", numbered("new", 0, start + 20)) == start > 0
+
+
 @pytest.mark.parametrize("way_out", ["reset", "import", "delete"])
 def test_a_damaged_file_is_named_and_kept_while_the_others_serve(server, way_out):
     damaged, sound = server.filter("damaged", **SETTINGS), server.filter("sound", **SETTINGS)
