@@ -70,6 +70,7 @@ class SkipLog::Sorter {
     SkipChunk chunk;
     std::optional<uint64_t> seed;
     uint32_t first_record = 0;
+    bool has_failed = false;
   };
 
   uint32_t records_stored(std::string_view filter) const try {
@@ -92,11 +93,14 @@ class SkipLog::Sorter {
   void append(std::string_view filter, Pile& pile) {
     if (pile.chunk.skips() == 0) return;
     try {
-      ring_.append(filter, pile.chunk.first_time(), pile.seed, pile.chunk.bytes());
+      // After a gap, `records_stored` would take the missing chunk for stored.
+      if (!pile.has_failed)
+        ring_.append(filter, pile.chunk.first_time(), pile.seed, pile.chunk.bytes());
     } catch (const Error& error) {
-      dropped_ += pile.chunk.skips();
+      pile.has_failed = true;
       failure_ = error.what();
     }
+    if (pile.has_failed) dropped_ += pile.chunk.skips();
     pile.chunk.clear();
   }
 
@@ -117,9 +121,15 @@ SkipLog::SkipLog(const std::string& directory, uint64_t limit, const Timeline* t
   const MutexLock lock(writing_);
   const std::string queue_prefix = prefix_in(directory, "queue");
   if (!directory.empty()) {
+    for (const auto& entry : std::filesystem::directory_iterator(directory_)) {
+      const std::string name = entry.path().filename();
+      if (is_version_1_segment(name)) unmigrated_[name] = entry.file_size();
+    }
+    if (!unmigrated_.empty()) log::info("migrating_skip_log", {{"files", unmigrated_.size()}});
+    fit_to_disk();
     migrate_version_1();
     RecordQueue::recover(queue_prefix, [this](uint64_t round, auto records) REQUIRES(writing_) {
-      store(round, records, NamedSkips::read, /*may_be_repeated=*/true);
+      store(round, records, Origin::RecoveredQueue);
     });
     indexer_.emplace(kSecond, [this] { index(); });
   }
@@ -135,55 +145,53 @@ SkipLog::~SkipLog() {
 }
 
 /// Sorts each old segment into the filters' own, as a round that is numbered by the file's name.
-/// So it needs little spare disk, and goes on where it was if the process is killed.
+/// So it needs little spare disk, and goes on where it was if the disk fails or the process is
+/// killed.
 void SkipLog::migrate_version_1() {
-  std::map<std::string, uint64_t> sizes;
-  for (const auto& entry : std::filesystem::directory_iterator(directory_)) {
-    const std::string name = entry.path().filename();
-    if (is_version_1_segment(name)) unmigrated_bytes_ += sizes[name] = entry.file_size();
-  }
-  fit_to_disk();
-  if (!sizes.empty()) log::info("migrating_skip_log", {{"bytes", unmigrated_bytes_}});
-  for (const auto& [name, size] : sizes) {
+  while (!unmigrated_.empty()) {
+    const std::string& name = unmigrated_.begin()->first;
     const std::string path = fmt::format("{}/{}", directory_, name);
     const std::string bytes = read_file(path);
     const format::Records records = format::split_records(bytes);
+    if (!store(checksum(name), records.intact, Origin::Version1)) return;
     if (records.is_damaged) log::warning("skip_log_damaged", {{"file", path}});
-    store(checksum(name), records.intact, NamedSkips::read_version_1, /*may_be_repeated=*/true);
-    if (is_failing_) break;  // The rest is kept for the next start.
     unlink(path.c_str());
+    unmigrated_.erase(unmigrated_.begin());
   }
-  unmigrated_bytes_ = 0;
 }
 
-void SkipLog::store(uint64_t round, std::span<const std::string_view> records, Parse parse,
-                    bool may_be_repeated) {
-  if (records.empty()) return;
-  Sorter plain(plain_, round, may_be_repeated);
-  Sorter with_context(with_context_, round, may_be_repeated);
+/// Returns whether the disk took all that it was given.
+bool SkipLog::store(uint64_t round, std::span<const std::string_view> records, Origin origin) {
+  if (records.empty()) return true;
+  const bool is_old = origin == Origin::Version1;
+  Sorter plain(plain_, round, origin != Origin::Queue);
+  Sorter with_context(with_context_, round, origin != Origin::Queue);
   for (uint32_t i = 0; i < records.size(); ++i) {
     NamedSkips skips;
     try {
-      skips = parse(records[i]);
+      skips = is_old ? NamedSkips::read_version_1(records[i]) : NamedSkips::read(records[i]);
       validate_name(skips.filter);  // It becomes part of a path.
     } catch (const Error&) {
       continue;
     }
-    if (skips.entry.size() != 0) {
-      (skips.entry.context.empty() ? plain : with_context).add(skips, i);
-    } else {
+    if (skips.entry.size() == 0) {
       plain.forget(skips.filter);
       with_context.forget(skips.filter);
+    } else if (is_old || unmigrated_.empty()) {
+      (skips.entry.context.empty() ? plain : with_context).add(skips, i);
+    } else {
+      dropped_ += skips.entry.size();  // A search needs the segments in order of time.
     }
   }
   std::string failure;
   for (Sorter* sorter : {&with_context, &plain}) {
     sorter->finish();
-    dropped_ += sorter->dropped();
+    if (!is_old) dropped_ += sorter->dropped();
     if (!sorter->failure().empty()) failure = sorter->failure();
   }
   if (!failure.empty() && !is_failing_) log::error("skip_log_failing", {{"reason", failure}});
-  is_failing_ = !failure.empty();
+  is_failing_ = !failure.empty() || (!is_old && !unmigrated_.empty());
+  return failure.empty();
 }
 
 std::optional<uint64_t> SkipLog::room() const {
@@ -191,7 +199,8 @@ std::optional<uint64_t> SkipLog::room() const {
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(directory_, error);
   if (error || disk.capacity == 0) return std::nullopt;  // Some file systems report no size.
-  const uint64_t held = plain_.status().bytes + with_context_.status().bytes + unmigrated_bytes_;
+  uint64_t held = plain_.status().bytes + with_context_.status().bytes;
+  for (const auto& [name, size] : unmigrated_) held += size;
   return (disk.available + held) / 2;
 }
 
@@ -218,7 +227,8 @@ void SkipLog::flush() {
   const MutexLock lock(writing_);
   queue_->drain([this](uint64_t round, auto records) REQUIRES(writing_) {
     fit_to_disk();
-    store(round, records, NamedSkips::read, /*may_be_repeated=*/false);
+    migrate_version_1();
+    store(round, records, Origin::Queue);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,11 +50,12 @@ class SkipLog final : public SkipSink {
 
  private:
   class Sorter;
-  using Parse = NamedSkips (*)(std::string_view record);
+  /// Where a round's records come from. Part of any but the live queue's may be stored already.
+  enum class Origin { Queue, RecoveredQueue, Version1 };
 
   void migrate_version_1() REQUIRES(writing_);
-  void store(uint64_t round, std::span<const std::string_view> records, Parse parse,
-             bool may_be_repeated) REQUIRES(writing_);
+  bool store(uint64_t round, std::span<const std::string_view> records, Origin origin)
+      REQUIRES(writing_);
   /// What the log may take of the disk, or nothing if that is unknown.
   std::optional<uint64_t> room() const REQUIRES(writing_);
   void fit_to_disk() REQUIRES(writing_);
@@ -72,7 +74,8 @@ class SkipLog final : public SkipSink {
   /// Held while the queue is drained. Take it before the lock of a ring.
   Mutex writing_;
   bool is_failing_ GUARDED_BY(writing_) = false;
-  uint64_t unmigrated_bytes_ GUARDED_BY(writing_) = 0;
+  /// The size of each file of format version 1 that is still to be migrated, by name.
+  std::map<std::string, uint64_t> unmigrated_ GUARDED_BY(writing_);
 
   std::optional<Periodic> indexer_;
   std::optional<Periodic> writer_;

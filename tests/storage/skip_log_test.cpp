@@ -1,7 +1,9 @@
 #include "storage/skip_log.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <filesystem>
 #include <set>
 #include <thread>
@@ -232,10 +234,11 @@ TEST(SkipLog, AnIndexSparesMostReadingAndHidesNoKeyEvenIfDamaged) {
   }
 }
 
-TEST(SkipLog, AMigrationThatWasCutShortLosesAndRepeatsNothing) {
-  const std::string sample = TESTS_DIRECTORY "/samples/v1/skips";
+constexpr const char* kVersion1Skips = TESTS_DIRECTORY "/samples/v1/skips";
+
+void expect_each_version_1_skip_once(SkipLog& log) {
   std::map<std::string, size_t> counts;
-  for (const auto& file : std::filesystem::directory_iterator(sample)) {
+  for (const auto& file : std::filesystem::directory_iterator(kVersion1Skips)) {
     const std::string bytes = read_file(file.path());
     for (const std::string_view stored : format::split_records(bytes).intact) {
       const NamedSkips skips = NamedSkips::read_version_1(stored);
@@ -243,13 +246,37 @@ TEST(SkipLog, AMigrationThatWasCutShortLosesAndRepeatsNothing) {
     }
   }
   ASSERT_GT(counts.size(), 1U);
+  for (const auto& [filter, count] : counts)
+    EXPECT_EQ(find_skips(log, {.filter = filter}).size(), count) << filter;
+}
+
+TEST(SkipLog, AMigrationThatWasCutShortLosesAndRepeatsNothing) {
   const TemporaryDirectory directory;
   for (int start = 0; start < 2; ++start) {
-    copy_files(sample, directory.path());
+    copy_files(kVersion1Skips, directory.path());
     SkipLog log(directory.path(), kMiB);
-    for (const auto& [filter, count] : counts)
-      EXPECT_EQ(find_skips(log, {.filter = filter}).size(), count) << filter;
+    expect_each_version_1_skip_once(log);
   }
+}
+
+TEST(SkipLog, AMigrationThatTheDiskRefusedGoesOnOnceThereIsRoom) {
+  const TemporaryDirectory directory;
+  copy_files(kVersion1Skips, directory.path());
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  const rlimit tight{60, before.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &tight);
+  SkipLog log(directory.path(), kMiB);
+  record(log, 1, {"a"});
+  log.flush();
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+
+  EXPECT_EQ(log.status().dropped, 1U);
+  record(log, 2, {"a"});
+  expect_each_version_1_skip_once(log);
+  EXPECT_EQ(skips_of(log, "a").size(), 1U);
 }
 
 }  // namespace
