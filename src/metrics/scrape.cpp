@@ -13,6 +13,7 @@
 #include <limits>
 #include <sstream>
 
+#include "base/huge_pages.h"
 #include "base/units.h"
 #include "base/version.h"
 
@@ -21,7 +22,7 @@ namespace {
 
 using prometheus::MetricFamily;
 using prometheus::MetricType;
-using Labels = std::vector<prometheus::ClientMetric::Label>;
+using Labels = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 using Value = std::optional<double>;
 
 template <class Number>
@@ -150,6 +151,7 @@ class Collector {
   std::string collect() {
     constexpr size_t kTextPerFilter = 4 * kKiB;
     text_.reserve(scrape_.filters.size() * kTextPerFilter);
+    prefer_huge_pages(text_.data(), text_.capacity());
     collect_filters();
     collect_memory_and_storage();
     collect_skip_log();
@@ -162,11 +164,11 @@ class Collector {
 
  private:
   void write_family() {
-    if (family_.front().metric.empty()) return;
+    if (samples_ == 0) return;
+    family_.front().metric.resize(std::exchange(samples_, 0));
     stream_.seekp(0);
     prometheus::TextSerializer().Serialize(stream_, family_);
     text_ += stream_.view().substr(0, static_cast<size_t>(stream_.tellp()));
-    family_.front().metric.clear();
   }
 
   /// Begins the family that `sample` adds to. Its name's ending gives its type.
@@ -178,12 +180,33 @@ class Collector {
     next.type = name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge;
   }
 
+  /// Writes over a sample of the last family where it can, which saves allocating its labels.
+  prometheus::ClientMetric& next_sample(Labels labels, Labels more = {}) {
+    std::vector<prometheus::ClientMetric>& samples = family_.front().metric;
+    if (samples_ == samples.size()) samples.emplace_back();
+    prometheus::ClientMetric& next = samples[samples_++];
+    next.label.resize(labels.size() + more.size());
+    auto label = next.label.begin();
+    for (const Labels part : {labels, more}) {
+      for (const auto& [name, value] : part) {
+        label->name = name;
+        (label++)->value = value;
+      }
+    }
+    return next;
+  }
+
   template <class Number>
-  void sample(Labels labels, Number known) {
+  void sample(Labels labels, Number known, Labels more = {}) {
     const Value value = number(known);
     if (!value) return;
-    family_.front().metric.push_back(
-        {.label = std::move(labels), .counter = {*value}, .gauge = {*value}});
+    prometheus::ClientMetric& next = next_sample(labels, more);
+    next.counter.value = next.gauge.value = *value;
+  }
+
+  template <class Number>
+  void filter_sample(const Status& status, Labels more, Number known) {
+    sample({{"filter", status.name}, {"source", status.listed_source()}}, known, more);
   }
 
   template <class Number>
@@ -192,20 +215,11 @@ class Collector {
     sample({}, value);
   }
 
-  static Labels labels_of(const Status& status, const Labels& more = {}) {
-    Labels labels;
-    labels.reserve(2 + more.size());
-    labels.push_back({"filter", status.name});
-    labels.push_back({"source", status.listed_source()});
-    labels.insert(labels.end(), more.begin(), more.end());
-    return labels;
-  }
-
   template <class Read>
   void per_filter(std::string_view name, std::string help, Read read) {
     family(name, std::move(help));
     for (const Status& status : scrape_.filters) {
-      if (const Value value = number(read(status))) sample(labels_of(status), value);
+      if (const Value value = number(read(status))) filter_sample(status, {}, value);
     }
   }
 
@@ -231,26 +245,27 @@ class Collector {
     for (const Status& s : scrape_.filters) {
       if (s.is_watched()) continue;
       const bool cache = s.settings.type == Type::Cache;
-      sample(labels_of(s, {{"result", cache ? "hit" : "seen"}}), s.events[Event::Seen]);
-      sample(labels_of(s, {{"result", cache ? "bloom_miss" : "unseen"}}), s.events[Event::Unseen]);
-      if (cache) sample(labels_of(s, {{"result", "miss_bloom_fp"}}), s.events[Event::MissBloomFp]);
+      filter_sample(s, {{"result", cache ? "hit" : "seen"}}, s.events[Event::Seen]);
+      filter_sample(s, {{"result", cache ? "bloom_miss" : "unseen"}}, s.events[Event::Unseen]);
+      if (cache) filter_sample(s, {{"result", "miss_bloom_fp"}}, s.events[Event::MissBloomFp]);
     }
     family("claims_total", "Keys of claim requests, by answer.");
     for (const Status& s : scrape_.filters) {
       if (s.is_watched()) continue;
       const char* const done = s.settings.type == Type::Cache ? "hit" : "seen";
-      sample(labels_of(s, {{"result", "granted"}}), s.events[Event::ClaimGranted]);
-      sample(labels_of(s, {{"result", "busy"}}), s.events[Event::ClaimBusy]);
-      sample(labels_of(s, {{"result", done}}), s.events[Event::ClaimDone]);
+      filter_sample(s, {{"result", "granted"}}, s.events[Event::ClaimGranted]);
+      filter_sample(s, {{"result", "busy"}}, s.events[Event::ClaimBusy]);
+      filter_sample(s, {{"result", done}}, s.events[Event::ClaimDone]);
     }
     family("filter_info", "Always 1. The labels give its settings.");
     for (const Status& s : scrape_.filters) {
       if (!s.unavailable.empty()) continue;
-      sample(labels_of(s, {{"type", std::string(name_of(s.settings.type))},
-                           {"kind", std::string(name_of(s.settings.kind))},
-                           {"when_full", std::string(name_of(s.settings.when_full))},
-                           {"shared", s.settings.shared ? "true" : "false"}}),
-             1);
+      filter_sample(s,
+                    {{"type", name_of(s.settings.type)},
+                     {"kind", name_of(s.settings.kind)},
+                     {"when_full", name_of(s.settings.when_full)},
+                     {"shared", s.settings.shared ? "true" : "false"}},
+                    1);
     }
   }
 
@@ -305,7 +320,7 @@ class Collector {
   void collect_sources() {
     family("source_up", "1 if a watched server, or the store, answered when it was last asked.");
     for (const auto& source : scrape_.sources) {
-      sample({{"source", source.source}, {"role", std::string(source.role)}}, source.up);
+      sample({{"source", source.source}, {"role", source.role}}, source.up);
     }
     family("store_rollbacks_total", "Times that the store went back in time, by what came of it.");
     for (const auto& source : scrape_.sources) {
@@ -330,9 +345,7 @@ class Collector {
     family("http_request_duration_seconds", "Time from a request's last byte to its reply.");
     family_.front().type = MetricType::Histogram;
     for (const RequestMeter::Route& route : meter.routes) {
-      prometheus::ClientMetric metric{
-          .label = {{"method", std::string(route.method)}, {"route", std::string(route.pattern)}}};
-      auto& histogram = metric.histogram;
+      prometheus::ClientMetric::Histogram histogram;
       histogram.sample_sum = static_cast<double>(route.nanoseconds) / 1e9;
       for (size_t i = 0; i < route.buckets.size(); ++i) {
         histogram.sample_count += route.buckets[i];
@@ -341,13 +354,15 @@ class Collector {
                                          ? RequestMeter::kBucketSeconds[i]
                                          : std::numeric_limits<double>::infinity()});
       }
-      if (histogram.sample_count != 0) family_.front().metric.push_back(std::move(metric));
+      if (histogram.sample_count != 0)
+        next_sample({{"method", route.method}, {"route", route.pattern}}).histogram =
+            std::move(histogram);
     }
   }
 
   void collect_process() {
     family("build_info", "Always 1. The label gives the version.");
-    sample({{"version", std::string(kVersion)}}, 1);
+    sample({{"version", kVersion}}, 1);
     single("ready", "0 while stored data is loading, then 1.", scrape_.ready);
     single("reload_failing", "1 after a SIGHUP that was refused, until one succeeds.",
            scrape_.reload_failing);
@@ -373,6 +388,7 @@ class Collector {
   const Scrape& scrape_;
   /// Just one, in the form that the serializer takes.
   std::vector<MetricFamily> family_{1};
+  size_t samples_ = 0;  // How many of its samples are its own.
   std::ostringstream stream_;
   std::string text_;
 };

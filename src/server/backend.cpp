@@ -7,7 +7,9 @@ namespace bloomgauge {
 std::vector<Status> Backend::statuses() const {
   std::vector<Status> all;
   std::set<std::pair<std::string, std::string>> shared_or_foreign;
-  for (const auto& holder : catalog.list()) {
+  const std::vector<std::shared_ptr<Holder>> holders = catalog.list();
+  all.reserve(holders.size());
+  for (const auto& holder : holders) {
     const Status& status = all.emplace_back(holder->status(Patience::Brief));
     if (status.source != "local") shared_or_foreign.emplace(status.source, status.name);
   }
