@@ -17,7 +17,7 @@ std::vector<Hash> hash_batches(uint64_t count, auto keys_of_batch) {
   KeyMaker keys;
   std::vector<Hash> hashes;
   for (uint64_t batch = 0; batch < count / kBatch; ++batch) {
-    const std::vector<Hash> more = hash_keys(keys_of_batch(keys, batch), kDefaultSeed);
+    const BatchVector<Hash> more = hash_keys(keys_of_batch(keys, batch), kDefaultSeed);
     hashes.insert(hashes.end(), more.begin(), more.end());
   }
   return hashes;

@@ -15,9 +15,7 @@ class Budget {
   uint64_t limit() const { return limit_; }
   uint64_t used() const { return used_; }
   uint64_t available() const { return left_after(used_); }
-  /// The part of what is used that its owners would give up for a write that needs it.
-  uint64_t evictable() const { return evictable_; }
-  /// What a write could get if all that is evictable were evicted.
+  /// What a write could get if owners gave up all that they would for a write that needs it.
   uint64_t obtainable() const { return left_after(used_ - std::min<uint64_t>(used_, evictable_)); }
 
  private:

@@ -63,4 +63,10 @@ class DiskFailure : public Error {
   explicit DiskFailure(const Error& error) : Error(error) {}
 };
 
+/// The refusal of a write by a full filter or cache whose `when_full` is `reject`.
+class AtCapacity : public Error {
+ public:
+  explicit AtCapacity(const Error& error) : Error(error) {}
+};
+
 }  // namespace bloomgauge

@@ -6,7 +6,6 @@
 #include <random>
 
 #include "base/cpu.h"
-#include "base/huge_pages.h"
 
 namespace bloomgauge {
 
@@ -27,42 +26,33 @@ BLOOMGAUGE_PER_CPU void fill_low(Keys keys, uint64_t seed, Hash* hashes) {
 
 }  // namespace
 
-std::vector<Hash> hash_keys(Keys keys, uint64_t seed) {
-  std::vector<Hash> hashes = batch_vector<Hash>(keys.size());
+BatchVector<Hash> hash_keys(Keys keys, uint64_t seed) {
+  BatchVector<Hash> hashes(keys.size());
   fill_both(keys, seed, hashes.data());
   return hashes;
 }
 
 LazyHashes::LazyHashes(Keys keys, uint64_t seed, Halves halves)
-    : keys_(keys),
-      size_(keys.size()),
-      seed_(seed),
-      halves_(halves),
-      hashes_(new Hash[keys.size()]) {
-  prefer_huge_pages(hashes_.get(), all().size_bytes());
-  (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.get());
+    : keys_(keys), seed_(seed), halves_(halves), hashes_(keys.size()) {
+  (halves == Halves::Low ? fill_low : fill_both)(keys, seed, hashes_.data());
 }
 
 LazyHashes::LazyHashes(Hashes hashes, uint64_t seed)
-    : size_(hashes.size()), is_sealed_(true), seed_(seed), hashes_(new Hash[hashes.size()]) {
-  std::ranges::copy(hashes, hashes_.get());
-}
+    : is_sealed_(true), seed_(seed), hashes_(hashes.begin(), hashes.end()) {}
 
 LazyHashes::LazyHashes(Reader& in) : is_sealed_(true), seed_(in.get<uint64_t>()) {
   halves_ = in.get<bool>() ? Halves::Both : Halves::Low;
-  const size_t width = halves_ == Halves::Both ? 16 : 8;
-  size_ = in.get_count(width);
-  hashes_ = std::make_unique_for_overwrite<Hash[]>(size_);  // NOLINT(modernize-avoid-c-arrays)
-  read_hashes(in, halves_, {hashes_.get(), size_});
+  hashes_.resize(in.get_count(halves_ == Halves::Both ? 16 : 8));
+  read_hashes(in, halves_, hashes_);
 }
 
 void LazyHashes::write(Writer& out) {
-  out.put(seed_, halves_ == Halves::Both, static_cast<uint32_t>(size_));
-  write_hashes(out, halves_, all());
+  out.put(seed_, halves_ == Halves::Both, static_cast<uint32_t>(hashes_.size()));
+  write_hashes(out, halves_, hashes_);
   is_sealed_ = true;
 }
 
-void write_hashes(Writer& out, Halves halves, Hashes hashes) {
+BLOOMGAUGE_PER_CPU void write_hashes(Writer& out, Halves halves, Hashes hashes) {
   if (halves == Halves::Both)
     return out.put_raw({reinterpret_cast<const char*>(hashes.data()), hashes.size_bytes()});
   char* at = out.extend(hashes.size() * 8);
@@ -80,7 +70,7 @@ void LazyHashes::require(Halves halves) {
   if (halves <= halves_) return;
   if (is_sealed_) throw OutdatedHashes();
   halves_ = halves;
-  fill_both(keys_, seed_, hashes_.get());
+  fill_both(keys_, seed_, hashes_.data());
 }
 
 uint64_t checksum(std::string_view bytes, uint64_t seed) {

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "base/bytes.h"
+#include "base/huge_pages.h"
 
 namespace bloomgauge {
 
@@ -27,7 +26,7 @@ constexpr uint64_t kDefaultSeed = 1970;
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 Hash hash_key(std::string_view key, uint64_t seed);
-std::vector<Hash> hash_keys(Keys keys, uint64_t seed);
+BatchVector<Hash> hash_keys(Keys keys, uint64_t seed);
 
 /// How much of a hash is read. The low half alone takes a third less time to work out.
 enum class Halves : uint8_t { Low, Both };
@@ -55,15 +54,14 @@ class LazyHashes {
   void write(Writer& out);
   bool is_sealed() const { return is_sealed_; }
   uint64_t seed() const { return seed_; }
-  Hashes all() const { return {hashes_.get(), size_}; }
+  Hashes all() const { return hashes_; }
 
  private:
   Keys keys_;
-  size_t size_ = 0;
   bool is_sealed_ = false;
   uint64_t seed_ = 0;
   Halves halves_ = Halves::Both;
-  std::unique_ptr<Hash[]> hashes_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear it.
+  BatchVector<Hash> hashes_;
 };
 
 /// The stored form of hashes: 16 bytes each, or only the low 8.

@@ -16,14 +16,21 @@ inline void prefer_huge_pages(void* memory, size_t size) {
     madvise(memory, size - size % kHugePage, MADV_HUGEPAGE);
 }
 
-/// `count` new items, in huge pages if they fill any.
 template <class Item>
-std::vector<Item> batch_vector(size_t count) {
-  std::vector<Item> items;
-  items.reserve(count);
-  prefer_huge_pages(items.data(), count * sizeof(Item));
-  items.resize(count);
-  return items;
-}
+struct BatchAllocator : std::allocator<Item> {
+  static_assert(std::is_trivially_copyable_v<Item>);
+
+  Item* allocate(size_t count) {
+    Item* const items = std::allocator<Item>::allocate(count);
+    prefer_huge_pages(items, count * sizeof(Item));
+    return items;
+  }
+  void construct(Item* /*unset*/) {}
+};
+
+/// One item for each key of a batch, in huge pages if they fill any. An item that is made without a
+/// value is left unset, since clearing it would take about as long as filling it.
+template <class Item>
+using BatchVector = std::vector<Item, BatchAllocator<Item>>;
 
 }  // namespace bloomgauge

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <span>
 #include <utility>
 
 #include "base/cpu.h"
 #include "base/error.h"
-#include "base/huge_pages.h"
 #include "base/text.h"
 
 namespace bloomgauge {
@@ -22,47 +19,46 @@ constexpr std::string_view kOtherWaysIn =
 
 struct Survey {
   size_t line_feeds = 0;
-  bool has_nul_or_cr = false;
+  /// Whether there is no NUL, no CR and no blank line, so that each line is a key as it stands.
+  bool is_plain = true;
 };
 
 /// One pass, in runs short enough for a byte-wide count, which is what vectorises well.
 BLOOMGAUGE_PER_CPU Survey survey(std::string_view text) {
-  constexpr size_t kRun = 192;
+  constexpr size_t kRun = 224;
   size_t line_feeds = 0;
-  uint8_t lowest = 0xff;  // It becomes zero at a NUL or a CR.
-  for (; text.size() >= kRun; text.remove_prefix(kRun)) {
+  uint8_t lowest = text.starts_with('\n') ? 0 : 0xff;  // It becomes zero where text is not plain.
+  const auto survey_run = [&](size_t size) {
     uint8_t count = 0;
-    for (size_t i = 0; i < kRun; ++i) {
+    for (size_t i = 0; i < size; ++i) {
       const auto byte = static_cast<uint8_t>(text[i]);
+      const auto not_blank = static_cast<uint8_t>((byte ^ '\n') | (text[i + 1] ^ '\n'));
       count = static_cast<uint8_t>(count + (byte == '\n' ? 1 : 0));
-      lowest = std::min(lowest, std::min(byte, static_cast<uint8_t>(byte ^ '\r')));
+      lowest =
+          std::min(std::min(lowest, not_blank), std::min(byte, static_cast<uint8_t>(byte ^ '\r')));
     }
     line_feeds += count;
-  }
-  return {line_feeds + count_byte(text, '\n'),
-          lowest == 0 || text.find('\0') != kNowhere || text.find('\r') != kNowhere};
-}
-
-BLOOMGAUGE_PER_CPU bool are_within_limits(std::span<const std::string_view> keys) {
-  static_assert(std::has_single_bit(kLongestKey));
-  size_t bits = 0;
-  for (const std::string_view key : keys) bits |= key.size() - 1;
-  return bits < kLongestKey;
+    text.remove_prefix(size);
+  };
+  if (text.empty()) return {};
+  while (text.size() > kRun) survey_run(kRun);
+  survey_run(text.size() - 1);
+  return {line_feeds + (text[0] == '\n' ? 1 : 0), lowest != 0 && text[0] != 0 && text[0] != '\r'};
 }
 
 /// Stops before the first line that cannot be a key.
 KeyLines split(std::string_view text, const Survey& found) {
-  KeyLines lines{text, batch_vector<std::string_view>(found.line_feeds + 1)};
-  std::vector<std::string_view>& keys = lines.keys;
-  split_at_line_feeds(text, keys);
+  KeyLines lines{text, split_at_line_feeds(text, found.line_feeds)};
+  BatchVector<std::string_view>& keys = lines.keys;
   if (keys.back().empty()) keys.pop_back();
-  if (!found.has_nul_or_cr && are_within_limits(keys)) return lines;
+  const auto is_long = [](std::string_view key) { return key.size() > kLongestKey; };
+  if (found.is_plain && !(is_long(text) && std::ranges::any_of(keys, is_long))) return lines;
   const size_t first_nul = text.find('\0');
   size_t count = 0;
   for (const std::string_view line : keys) {
     const auto start = static_cast<size_t>(line.data() - text.data());
     const std::string_view key = without_cr(line);
-    if (key.size() > kLongestKey || first_nul < start + line.size()) {
+    if (is_long(key) || first_nul < start + line.size()) {
       lines.text = text.substr(0, start);
       break;
     }
@@ -78,14 +74,13 @@ KeyLines split(std::string_view text, const Survey& found) {
 
 /// Keeps blank and long lines, and stops only before one with a NUL.
 KeyLines split_any_text(std::string_view text, Survey found) {
-  if (const size_t nul = found.has_nul_or_cr ? text.find('\0') : kNowhere; nul != kNowhere) {
+  if (const size_t nul = found.is_plain ? kNowhere : text.find('\0'); nul != kNowhere) {
     text = text.substr(0, text.rfind('\n', nul) + 1);
     found.line_feeds = count_byte(text, '\n');
   }
-  KeyLines lines{text, batch_vector<std::string_view>(found.line_feeds + 1)};
-  split_at_line_feeds(text, lines.keys);
+  KeyLines lines{text, split_at_line_feeds(text, found.line_feeds)};
   lines.keys.pop_back();
-  if (found.has_nul_or_cr) std::ranges::transform(lines.keys, lines.keys.begin(), without_cr);
+  if (!found.is_plain) std::ranges::transform(lines.keys, lines.keys.begin(), without_cr);
   return lines;
 }
 
@@ -180,7 +175,7 @@ KeyLines read_key_lines(std::string_view input, std::string_view subject,
                         const std::function<void(size_t)>& before_allocating) {
   const std::string_view text = after_signature(input, subject);
   const Survey found = survey(text);
-  if (found.has_nul_or_cr) refuse_cr_line_ends(text, subject);
+  if (!found.is_plain) refuse_cr_line_ends(text, subject);
   before_allocating(found.line_feeds + 1);
   KeyLines lines = split(text, found);
   if (lines.text.size() < text.size())

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/gunzip.h"
+#include "base/huge_pages.h"
 #include "base/units.h"
 
 /// The one reader of "one key a line", for request bodies, files and pipes. A line ends in LF or
@@ -21,7 +22,7 @@ constexpr std::string_view kBom = "\xef\xbb\xbf";
 struct KeyLines {
   /// The lines that were read. The keys are views of it.
   std::string_view text;
-  std::vector<std::string_view> keys;
+  BatchVector<std::string_view> keys;
   /// For each blank line, the number of keys before it.
   std::vector<uint32_t> blank_lines;
 

@@ -28,7 +28,6 @@ namespace bloomgauge {
 class CAPABILITY Mutex {
  public:
   void lock() ACQUIRE() { mutex_.lock(); }
-  bool try_lock() TRY_ACQUIRE(true) { return mutex_.try_lock(); }
   void unlock() RELEASE() { mutex_.unlock(); }
 
  private:

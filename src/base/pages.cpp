@@ -30,6 +30,21 @@ void note_heap_change(int64_t freed) {
   if (shrinkage > kMostKept) malloc_trim(0);
 }
 
+/// The memory starts at a huge page's boundary, since all before the first one gets small pages.
+void* map_aligned(size_t size) {
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t kept = (size + page - 1) / page * page;
+  void* const mapped =
+      mmap(nullptr, kept + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  const size_t before =
+      size < kHugePage ? kHugePage : kHugePage - reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  char* const start = static_cast<char*>(mapped) + before;
+  munmap(mapped, before);
+  if (before != kHugePage) munmap(start + kept, kHugePage - before);
+  return start;
+}
+
 }  // namespace
 
 Pages::Pages(size_t size) : size_(size) {
@@ -38,8 +53,7 @@ Pages::Pages(size_t size) : size_(size) {
     note_heap_change(-static_cast<int64_t>(size));
     return;
   }
-  data_ = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data_ == MAP_FAILED) throw std::bad_alloc();
+  data_ = map_aligned(size);
   madvise(data_, size, size <= kLargestHugeAtOnce ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 

@@ -36,31 +36,6 @@ uint64_t line_end_bits(const char* bytes) {
   return bits;
 }
 
-constexpr size_t kLineSearchBytes = 4096;
-using LineEnds = std::array<uint32_t, kLineSearchBytes + 4>;
-
-/// Lists where the LFs are in at most kLineSearchBytes of text, and returns their number.
-size_t find_line_ends(std::string_view text, LineEnds& ends) {
-  size_t count = 0;
-  size_t at = 0;
-  for (; at + 64 <= text.size(); at += 64) {
-    uint64_t bits = line_end_bits(text.data() + at);
-    const size_t total = count + static_cast<size_t>(std::popcount(bits));
-    // Four at a time, some of them wasted, because a loop of the true length is mispredicted.
-    for (; count < total; count += 4) {
-      for (size_t i = 0; i < 4; ++i, bits &= bits - 1) {
-        ends[count + i] = static_cast<uint32_t>(at + static_cast<size_t>(std::countr_zero(bits)));
-      }
-    }
-    count = total;
-  }
-  for (; at < text.size(); ++at) {
-    ends[count] = static_cast<uint32_t>(at);
-    count += text[at] == '\n' ? 1 : 0;
-  }
-  return count;
-}
-
 const unsigned char* unsigned_bytes(std::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.data());
 }
@@ -179,7 +154,7 @@ std::string percent_decode(std::string_view text, bool plus_is_space) {
 
 bool equals_ignoring_case(std::string_view left, std::string_view right) {
   return left.size() == right.size() &&
-         (left.empty() || strncasecmp(left.data(), right.data(), left.size()) == 0);
+         (left == right || strncasecmp(left.data(), right.data(), left.size()) == 0);
 }
 
 BLOOMGAUGE_PER_CPU size_t count_byte(std::string_view text, char byte) {
@@ -195,22 +170,36 @@ BLOOMGAUGE_PER_CPU size_t count_byte(std::string_view text, char byte) {
   return total + static_cast<size_t>(std::count(text.begin(), text.end(), byte));
 }
 
-BLOOMGAUGE_PER_CPU void split_at_line_feeds(std::string_view text,
-                                            std::span<std::string_view> pieces) {
-  LineEnds ends;
+BLOOMGAUGE_PER_CPU BatchVector<std::string_view> split_at_line_feeds(std::string_view text,
+                                                                     size_t line_feeds) {
+  // Four pieces are made at a time, because a loop of the true length is mispredicted. Those past
+  // a block's last LF are written over.
+  constexpr size_t kAtOnce = 4;
+  BatchVector<std::string_view> pieces(line_feeds + kAtOnce);
   std::string_view* next = pieces.data();
-  const char* start = text.data();
-  for (size_t at = 0; at < text.size(); at += kLineSearchBytes) {
-    const char* const part = text.data() + at;
-    const size_t count = find_line_ends(text.substr(at, kLineSearchBytes), ends);
-    if (count == 0) continue;
-    next[0] = {start, part + ends[0]};
-    for (size_t i = 1; i < count; ++i)
-      next[i] = {part + ends[i - 1] + 1, ends[i] - ends[i - 1] - 1};
-    next += count;
-    start = part + ends[count - 1] + 1;
-  }
-  *next = {start, text.data() + text.size()};
+  size_t start = 0;
+  const auto split_block = [&](const char* block, size_t at) {
+    const uint64_t ends = line_end_bits(block);
+    if (ends == 0) return;
+    std::string_view* const after = next + std::popcount(ends);
+    for (uint64_t bits = ends; next < after; next += kAtOnce) {
+      for (size_t i = 0; i < kAtOnce; ++i, bits &= bits - 1) {
+        const size_t end = at + static_cast<size_t>(std::countr_zero(bits));
+        next[i] = {text.data() + start, end - start};
+        start = end + 1;
+      }
+    }
+    next = after;
+    start = at + static_cast<size_t>(std::bit_width(ends));
+  };
+  size_t at = 0;
+  for (; at + 64 <= text.size(); at += 64) split_block(&text[at], at);
+  std::array<char, 64> last{};
+  text.copy(last.data(), last.size(), at);
+  split_block(last.data(), at);
+  *next = text.substr(start);
+  pieces.resize(line_feeds + 1);
+  return pieces;
 }
 
 std::string_view trim(std::string_view text) {

@@ -3,9 +3,10 @@
 #include <charconv>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+
+#include "base/huge_pages.h"
 
 namespace bloomgauge {
 
@@ -59,9 +60,9 @@ inline std::string_view take_line(std::string_view& text) {
 
 size_t count_byte(std::string_view text, char byte);
 
-/// Fills `pieces`, which has one more place than `text` has LFs, with what lies between those. For
-/// short lines it is several times faster than `take_line`.
-void split_at_line_feeds(std::string_view text, std::span<std::string_view> pieces);
+/// What lies between the LFs of `text`, which has just `line_feeds` of them. For short lines it is
+/// several times faster than `take_line`.
+BatchVector<std::string_view> split_at_line_feeds(std::string_view text, size_t line_feeds);
 
 /// The number that is the whole of `text`. An integer may be given a base.
 template <class Number, class... Base>

@@ -127,12 +127,13 @@ void Cache::require_room_for(std::span<const Put> puts, Hashes hashes) const {
   memory_.require_spare(content, memory_.budget().obtainable());
 }
 
-Error Cache::guard_is_full() const {
-  return {Fault::NoRoom,
-          "the cache's filter is full, with {} live and {} stale keys for a capacity of {}, and "
-          "when_full is reject; POST .../rebuild to clear the stale ones, or PATCH a larger "
-          "capacity or when_full grow",
-          store_.size(), guard_->stale_keys(store_.size()), guard_->size().capacity};
+AtCapacity Cache::guard_is_full() const {
+  return AtCapacity(
+      {Fault::NoRoom,
+       "the cache's filter is full, with {} live and {} stale keys for a capacity of {}, and "
+       "when_full is reject; POST .../rebuild to clear the stale ones, or PATCH a larger "
+       "capacity or when_full grow",
+       store_.size(), guard_->stale_keys(store_.size()), guard_->size().capacity});
 }
 
 void Cache::require_condition(const Put& put, Hash hash, Millis now) const {
@@ -526,7 +527,7 @@ void Cache::replay(Op op, Reader& in, const Effects& /*effects*/) {
     }
     case Op::Invalidate: {
       const std::vector<std::string_view> keys = read_erasures(in);
-      const std::vector<Hash> hashes = hash_keys(keys, settings_.seed);
+      const BatchVector<Hash> hashes = hash_keys(keys, settings_.seed);
       EntryStore::Edit edit(store_);
       store_.visit(hashes, {}, [&](size_t i) { edit.erase(hashes[i], keys[i]); });
       edit.commit(settings_.seed);

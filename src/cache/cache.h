@@ -95,7 +95,7 @@ class Cache final : public Structure {
   void charge(uint64_t more = 0) { memory_.charge(bytes() + more, evictable_bytes()); }
 
   std::optional<std::string_view> value_of(std::string_view key, Hash hash, Millis now) const;
-  Error guard_is_full() const;
+  AtCapacity guard_is_full() const;
   void require_condition(const Put& put, Hash hash, Millis now) const;
   bool try_put(std::span<const Entry> entries, Hashes hashes, size_t& new_keys,
                const Effects& effects);

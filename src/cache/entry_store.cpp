@@ -68,11 +68,9 @@ void EntryStore::count_out(const Entry& entry) {
 void EntryStore::shrink_index(Shard& shard) {
   const size_t size = shard.index.size();
   if (size != 0 && shard.index.bytes() <= 2 * FlatTable<Slot>::bytes_for(size + 4)) return;
-  FlatTable<Slot> smaller;
-  if (size != 0) smaller.reserve(size + size / 4);
-  shard.index.for_each([&](const Slot& slot) { smaller.insert(slot); });
-  index_bytes_ -= shard.index.bytes() - smaller.bytes();
-  shard.index = std::move(smaller);
+  const uint64_t before = shard.index.bytes();
+  shard.index.resize_for(size + size / 4);
+  index_bytes_ -= before - shard.index.bytes();
 }
 
 uint64_t EntryStore::list(size_t shard, uint64_t cursor, size_t count,

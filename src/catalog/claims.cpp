@@ -259,10 +259,7 @@ bool Claims::upkeep(const Effects& effects) {
 
 void Claims::shrink_if_sparse() {
   if (slots_.bytes() <= 12 * FlatTable<Slot>::bytes_for(slots_.size())) return;
-  FlatTable<Slot> smaller;
-  smaller.reserve(3 * slots_.size());
-  slots_.for_each([&](const Slot& slot) { smaller.insert(slot); });
-  slots_ = std::move(smaller);
+  slots_.resize_for(3 * slots_.size());
   memory_.settle(slots_.bytes());
 }
 

@@ -267,6 +267,7 @@ void Holder::note_refusal(const Error& error) {
   events_.add(Event::Refusal, 1);
   const MutexLock lock(notes_mutex_);
   refusal_ = error.what();
+  is_refusal_for_capacity_ = dynamic_cast<const AtCapacity*>(&error) != nullptr;
   refused_at_ = now;
   if (now - refusal_logged_at_ >= kMinute) {
     refusal_logged_at_ = now;
@@ -309,6 +310,7 @@ Status Holder::status(Patience patience) const {
     status.guarded->stats = {count(Event::Seen), count(Event::Unseen) - misses, misses};
   }
   if (refused_at_ != 0 && now - refused_at_ < kRefusalShownFor) status.refusal = refusal_;
+  status.is_refusal_for_capacity = is_refusal_for_capacity_;
   status.config_error = config_error_;
   const std::shared_ptr<Sequencer> log = sequencer_;
   lock.unlock();

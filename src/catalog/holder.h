@@ -61,7 +61,6 @@ class Holder final : private RecordSink {
   Type type() const { return type_; }
   /// When this process listed or loaded it.
   Millis began() const { return began_; }
-  uint64_t seed() const { return seed_; }
   uint64_t memory_bytes() const { return memory_bytes_; }
   /// The part of its memory that it would give up for another's write.
   uint64_t evictable_bytes() const { return evictable_bytes_; }
@@ -227,6 +226,7 @@ class Holder final : private RecordSink {
   mutable Mutex notes_mutex_;
   std::shared_ptr<Sequencer> sequencer_ GUARDED_BY(notes_mutex_);
   std::string refusal_ GUARDED_BY(notes_mutex_);
+  bool is_refusal_for_capacity_ GUARDED_BY(notes_mutex_) = false;
   Millis refusal_logged_at_ GUARDED_BY(notes_mutex_) = 0;
   std::string config_error_ GUARDED_BY(notes_mutex_);
   mutable Status last_status_ GUARDED_BY(notes_mutex_);

@@ -17,7 +17,7 @@ struct Records {
   std::string header;
   /// Each as it was read, with its line end.
   std::vector<std::string_view> texts;
-  std::vector<std::string_view> keys;
+  BatchVector<std::string_view> keys;
   /// Holds the keys that are not part of their texts.
   std::deque<std::string> decoded_keys;
 };

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <optional>
 
-#include "base/huge_pages.h"
 #include "table/word_table.h"
 
 namespace bloomgauge {
@@ -44,9 +43,9 @@ uint64_t keys_in_union(const Generation& left, const Generation& right, double f
 
 struct Chain::Progress {
   std::vector<uint8_t> seen;
-  std::vector<Receipt> receipts;
+  BatchVector<Receipt> receipts;
   /// The low half of each home's id, since places shift when the list changes.
-  std::vector<uint32_t> home_ids;
+  BatchVector<uint32_t> home_ids;
   size_t done = 0;
 };
 
@@ -239,8 +238,8 @@ bool Chain::add_some(Hashes keys, const Limit& limit, Progress& progress) {
 
 Chain::Addition Chain::add(Hashes keys, const Policy& policy, const MakeRoom& make_room,
                            const std::function<void(const Addition&)>& commit) {
-  Progress progress{std::vector<uint8_t>(keys.size()), batch_vector<Receipt>(keys.size()),
-                    batch_vector<uint32_t>(keys.size())};
+  Progress progress{std::vector<uint8_t>(keys.size()), BatchVector<Receipt>(keys.size(), 0),
+                    BatchVector<uint32_t>(keys.size())};
   const uint64_t newest_keys = generations_.back().keys;
   std::optional<Chain> original;
   const auto place_of = [this](uint32_t id) {

@@ -45,36 +45,38 @@ const Shadow& Observer::narrowest() const {
   return *narrowest;
 }
 
-void Observer::judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
-                         std::vector<Verdict>& verdicts) const {
-  if (!seen) return evidence.add(keys[index], false);  // That answer is its own proof.
-  const bool added = std::any_of(epochs_.begin(), epochs_.end(),
-                                 [&](const Epoch& e) { return e.shadow.holds(keys[index]); });
-  if (!added) evidence.add(keys[index], true);
-  if (verdicts.empty()) verdicts.resize(keys.size());
-  verdicts[index] = added ? Verdict::TruePositive : Verdict::FalsePositive;
+/// Judges keys that every shadow covers and that were answered "seen". It overwrites `indices`.
+void Observer::judge_seen(Hashes keys, std::span<uint32_t> indices, Evidence& evidence,
+                          std::vector<Verdict>& verdicts) const {
+  if (indices.empty()) return;
+  verdicts.resize(keys.size());
+  Verdict* const verdict_of = verdicts.data();
+  for (const uint32_t i : indices) verdict_of[i] = Verdict::TruePositive;
+  for (const Epoch& epoch : epochs_) indices = epoch.shadow.without_held(keys, indices);
+  for (const uint32_t i : indices) {
+    verdict_of[i] = Verdict::FalsePositive;
+    evidence.add(keys[i], true);
+  }
 }
 
 void Observer::judge(Hashes keys, const std::vector<uint8_t>& seen, Judgement& judgement) const {
   if (kind_ == Kind::Exact) return;
-  // Sorted by answer first, without a branch: a small filter's shadow covers every key.
-  constexpr size_t kStep = 256;
-  const Shadow& slice = narrowest();
-  std::array<std::array<uint32_t, kStep>, 2> covered;
-  for (size_t start = 0; start < keys.size(); start += kStep) {
-    size_t unseen_count = 0;
+  narrowest().visit_covered(keys, 0, [&](std::span<uint32_t> covered) {
+    // The keys are parted by answer without a branch, since a small filter's shadow covers all.
+    std::array<uint32_t, Shadow::kStep> unseen;
     size_t seen_count = 0;
-    const Hashes step = keys.first(std::min(keys.size(), start + kStep));
-    for (size_t i = start; (i = slice.next_covered(step, i)) < step.size(); ++i) {
-      covered[0][unseen_count] = covered[1][seen_count] = static_cast<uint32_t>(i);
+    for (size_t j = 0; j < covered.size(); ++j) {
+      const uint32_t i = covered[j];
+      unseen[j - seen_count] = covered[seen_count] = i;
       seen_count += seen[i];
-      unseen_count += 1U - seen[i];
     }
-    for (size_t j = 0; j < unseen_count; ++j)
-      judge_one(keys, covered[0][j], false, judgement.evidence, judgement.verdicts);
-    for (size_t j = 0; j < seen_count; ++j)
-      judge_one(keys, covered[1][j], true, judgement.evidence, judgement.verdicts);
-  }
+    judge_seen(keys, covered.first(seen_count), judgement.evidence, judgement.verdicts);
+    std::vector<Hash>& negatives = judgement.evidence.true_negatives;
+    const size_t count = covered.size() - seen_count;
+    negatives.resize(negatives.size() + count);
+    std::transform(unseen.data(), unseen.data() + count, std::span(negatives).last(count).begin(),
+                   [keys](uint32_t i) { return keys[i]; });
+  });
 }
 
 /// Counts, for the sharded epochs and the lifetime, the keys that no sharded table holds. A key of
@@ -110,22 +112,25 @@ void Observer::record(Hashes keys, const Homes& homes, Visit before_shadowing) {
       if (!epochs_[older].is_sharded) epochs_[older].since.add(keys.subspan(start, end - start));
     }
     Epoch& epoch = epochs_[index];
-    for (size_t i = start; (i = epoch.shadow.next_covered(keys.first(end), i)) < end; ++i) {
-      before_shadowing(i);
-      epoch.shadow.add(keys[i], epoch.allowance);
-    }
+    epoch.shadow.visit_covered(keys.first(end), start, [&](std::span<const uint32_t> covered) {
+      for (const uint32_t i : covered) {
+        before_shadowing(i);
+        epoch.shadow.add(keys[i], epoch.allowance);
+      }
+    });
   }
 }
 
 void Observer::add(Hashes keys, const Chain::Addition& addition, Judgement& judgement) {
   count_beyond_sharded(keys, addition.homes, addition.seen);
   size_t stretch = 0;
-  record(keys, addition.homes, [&](size_t i) {
+  record(keys, addition.homes, [&](uint32_t i) {
     // Answers from before a drop cannot be judged by the shadows that are left.
     if (i < addition.last_drop || !narrowest().covers(keys[i])) return;
     while (addition.stretches[stretch].end <= i) ++stretch;
     judgement.by_stretch.resize(stretch + 1);
-    judge_one(keys, i, addition.seen[i] != 0, judgement.by_stretch.back(), judgement.verdicts);
+    if (addition.seen[i] == 0) return judgement.by_stretch.back().add(keys[i], false);
+    judge_seen(keys, {&i, 1}, judgement.by_stretch.back(), judgement.verdicts);
   });
 }
 

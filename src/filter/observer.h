@@ -69,11 +69,11 @@ class Observer {
 
   DistinctCounter& lifetime() { return ever_ ? *ever_ : epochs_.front().since; }
   const Shadow& narrowest() const;
-  void judge_one(Hashes keys, size_t index, bool seen, Evidence& evidence,
-                 std::vector<Verdict>& verdicts) const;
+  void judge_seen(Hashes keys, std::span<uint32_t> indices, Evidence& evidence,
+                  std::vector<Verdict>& verdicts) const;
   uint64_t keys_counted() const;
   void count_beyond_sharded(Hashes keys, const Homes& homes, std::span<const uint8_t> seen);
-  /// Calls `before_shadowing` with the index of each key that is about to enter a shadow.
+  /// Calls `before_shadowing` with the index of each key that may be about to enter a shadow.
   template <class Visit>
   void record(Hashes keys, const Homes& homes, Visit before_shadowing);
 

@@ -22,6 +22,10 @@ constexpr double kFixedShare = 0.95;
 constexpr size_t kSmallTableParts = 32;
 constexpr size_t kLargeTableParts = 6;
 constexpr uint64_t kSmallFirstTable = 1000;
+/// A blocked first table for n keys spends a little under its share on average, as a classic one
+/// does. Chance can add to that, by up to kUnevenness over the root of n.
+constexpr double kMeanOfShare = 0.94;
+constexpr double kUnevenness = 25;
 /// Retired epochs are dropped when the filter's rate reaches this share of the target, or when
 /// there are more than this many epochs.
 constexpr double kRetiredUntil = 0.98;
@@ -270,6 +274,25 @@ Generation Policy::sized(uint64_t id, uint64_t epoch, uint64_t capacity, double 
   return generation;
 }
 
+/// The first table of an epoch that can grow.
+Generation Policy::first_growing(uint64_t id, uint64_t capacity, double allowance) const {
+  if (capacity < kSmallFirstTable) return sized(id, id, capacity, allowance / kSmallTableParts);
+  Generation first = sized(id, id, capacity, first_share(allowance));
+  if (first.shape.layout != Layout::Classic) return first;
+  // Blocks are several times faster, but a few of them fill unevenly. Their margin for that comes
+  // out of the allowance, so that they need little more memory, and on average spend no more.
+  const double limit = first.fp_limit * kMeanOfShare * (1 + kUnevenness / std::sqrt(capacity));
+  Shape blocked = shape_for(settings_.kind, capacity, limit, Fit::Likely);
+  blocked.salt = id;
+  if (blocked.layout == Layout::Blocked &&
+      static_cast<double>(blocked.cells) <=
+          static_cast<double>(first.shape.cells) * kMostBlockOverhead) {
+    first.shape = blocked;
+    first.fp_limit = limit;
+  }
+  return first;
+}
+
 /// A further table in the epoch of `newest`.
 Generation Policy::sized_after(const Generation& newest, uint64_t capacity, double share) const {
   Generation next = sized(newest.id + 1, newest.epoch, capacity, share);
@@ -316,10 +339,10 @@ void Policy::open_epoch(Generations& list, Succession next, uint64_t capacity, O
          may_drop_oldest(list)) {
     drop_oldest_epoch(list);
   }
-  const bool is_small = settings_.when_full == WhenFull::Grow && capacity < kSmallFirstTable;
   const double left = allowance(list, id);
-  Generation generation =
-      sized(id, id, capacity, is_small ? left / kSmallTableParts : first_share(left));
+  Generation generation = settings_.when_full == WhenFull::Grow
+                              ? first_growing(id, capacity, left)
+                              : sized(id, id, capacity, first_share(left));
   if (settings_.when_full == WhenFull::Saturate) {
     generation.shape = textbook_shape(settings_.kind, capacity, settings_.fp_rate);
     generation.shape.salt = id;
@@ -394,10 +417,11 @@ Generations Policy::after_full(Generations list) const {
     drop_empty(list);
     push(list, sized_after(newest, settings_.capacity, allowance(list, newest.epoch) / 2));
   } else {
-    throw Error(Fault::NoRoom,
-                "the batch would take the filter past its capacity of {} keys{} and when_full "
-                "is reject; PATCH a larger capacity or when_full grow",
-                settings_.capacity, is_exact() ? "" : " at " + format_percent(settings_.fp_rate));
+    throw AtCapacity(
+        {Fault::NoRoom,
+         "the batch would take the filter past its capacity of {} keys{} and when_full "
+         "is reject; PATCH a larger capacity or when_full grow",
+         settings_.capacity, is_exact() ? "" : " at " + format_percent(settings_.fp_rate)});
   }
   return list;
 }

@@ -102,6 +102,7 @@ class Policy {
   double first_share(double allowance) const;
   double later_share(const Generations& list, uint64_t epoch, size_t parts = 4) const;
   Generation sized(uint64_t id, uint64_t epoch, uint64_t capacity, double share) const;
+  Generation first_growing(uint64_t id, uint64_t capacity, double allowance) const;
   Generation sized_after(const Generation& newest, uint64_t capacity, double share) const;
 
   /// What a new epoch takes from the list that it follows, noted before any of that is dropped.

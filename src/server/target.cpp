@@ -63,10 +63,7 @@ std::optional<std::string_view> Query::get(std::string_view name) const {
 }
 
 bool Query::flag(std::string_view name) const {
-  return parse_flag(get(name).value_or("false"), name);
-}
-
-bool parse_flag(std::string_view value, std::string_view name) {
+  const std::string_view value = get(name).value_or("false");
   if (equals_ignoring_case(value, "true")) return true;
   if (equals_ignoring_case(value, "false")) return false;
   throw Error(Fault::Invalid, "{} must be true or false; got {}", name, quote(value));

@@ -23,9 +23,6 @@ struct Path {
   static Path of(std::string_view target);
 };
 
-/// Throws, naming the parameter, unless `value` is true or false.
-bool parse_flag(std::string_view value, std::string_view name);
-
 /// The decoded parameters of a query string.
 class Query {
  public:

@@ -40,6 +40,7 @@ uint64_t unzigzag(uint64_t number) { return (number >> 1) ^ (0 - (number & 1)); 
 size_t NamedSkips::write(Writer& out, const Skips& skips, size_t start, size_t end) {
   std::array<uint64_t, kMostKeys> words;
   size_t count = 0;
+#pragma GCC unroll 4
   for (size_t i = start; i < end; ++i) {
     const Verdict verdict = skips.verdicts.empty() ? Verdict::Unknown : skips.verdicts[i];
     words[count] = digest_of(skips.hashes[i].low) | static_cast<uint64_t>(verdict);

@@ -75,8 +75,8 @@ Assessment assess_refusal(const Status& status) {
   const std::string problem = "It is refusing writes: " + status.refusal;
   if (status.is_watched()) return curable(Health::Critical, problem, Cure::Replace, status);
   // The refusal names its own way out. No request cures a lack of memory or disk.
-  const bool is_for_capacity = status.refusal.find("when_full is reject") != std::string::npos;
-  return {Health::Critical, problem + ".", is_for_capacity ? cure_for_load(status) : Cure::None};
+  return {Health::Critical, problem + ".",
+          status.is_refusal_for_capacity ? cure_for_load(status) : Cure::None};
 }
 
 }  // namespace

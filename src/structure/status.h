@@ -128,6 +128,7 @@ struct Status {
   EventCounts events;
   /// Why the last write was refused, if that was recent and none has succeeded since.
   std::string refusal;
+  bool is_refusal_for_capacity = false;
   /// Why its entry in the config file could not be applied.
   std::string config_error;
 

@@ -126,7 +126,7 @@ BLOOMGAUGE_PER_CPU size_t insert_run(Locator locate, Hashes keys, Marks marks, R
   pipeline(keys, marks, locate, kFetch, [&, marks, receipts](size_t index, Place place) {
     const uint64_t missing = place.missing();
     count_bits(place.block, counts[index]);
-    place.flip(missing);
+    place.set();
     bits_set += ones(missing);
     receipts[index] = added[index] = missing;
     marks[index] = missing == 0 ? 1 : 0;

@@ -13,48 +13,56 @@ constexpr uint8_t kHighestRank = 63;
 /// 2^-rank, written straight into the exponent.
 double chance_to_pass(uint8_t rank) { return std::bit_cast<double>((uint64_t{1023} - rank) << 52); }
 
+/// The first hash from `i` on whose rank, one more than its leading zeros, passes its register's.
+BLOOMGAUGE_PER_CPU size_t next_raise(Hashes hashes, size_t i, std::span<const uint8_t> registers) {
+  const uint64_t index_mask = registers.size() - 1;
+#pragma GCC unroll 4
+  for (; i < hashes.size(); ++i) {
+    const uint64_t word = hashes[i].low;
+    if ((word | index_mask) <= ~uint64_t{0} >> registers[word & index_mask]) break;
+  }
+  return i;
+}
+
 }  // namespace
 
 void DistinctCounter::add(Hashes hashes) {
   for (; registers_.empty() && !hashes.empty(); hashes = hashes.subspan(1)) {
-    add_exactly(hashes.front().low);
+    const uint64_t most = FlatTable<Slot>::count_within(most_bytes());
+    if (exact_.full())
+      exact_.reserve(std::min<uint64_t>(most, exact_.size() * 2 + 2 + hashes.size()));
+    const size_t before = exact_.size();
+    exact_.find_or_insert(nonzero(hashes.front().low));
+    estimate_ += static_cast<double>(exact_.size() - before);
+    if (exact_.size() >= most) switch_to_registers();
   }
   raise(hashes);
 }
 
-void DistinctCounter::add_exactly(uint64_t word) {
-  if (exact_.find(nonzero(word)) != nullptr) return;
-  const uint64_t most = FlatTable<Slot>::count_within(most_bytes());
-  if (exact_.full()) exact_.reserve(std::min<uint64_t>(most, exact_.size() * 2 + 3));
-  exact_.insert({nonzero(word)});
-  estimate_ += 1;
-  if (exact_.size() >= most) switch_to_registers();
+std::vector<Hash> DistinctCounter::exact_hashes() const {
+  std::vector<Hash> hashes;
+  hashes.reserve(exact_.size());
+  exact_.for_each([&](Slot slot) { hashes.push_back({slot.key, 0}); });
+  return hashes;
 }
 
 void DistinctCounter::switch_to_registers() {
   const double count = estimate_;
   registers_.assign(most_bytes(), 0);
-  sum_chances();
-  exact_.for_each([this](Slot slot) {
-    const Hash hash{slot.key, 0};
-    raise({&hash, 1});
-  });
+  chances_ = static_cast<double>(most_bytes());
+  raise(exact_hashes());
   exact_ = {};
   estimate_ = count;
 }
 
 void DistinctCounter::raise(Hashes hashes) {
-  uint8_t* const registers = registers_.data();
   const uint64_t index_mask = most_bytes() - 1;
-  for (const Hash& hash : hashes) {
-    uint8_t& highest = registers[hash.low & index_mask];
-    // The same as rank > highest, without the count, which is slow on plain x86-64.
-    if ((hash.low | index_mask) <= ~uint64_t{0} >> highest) [[unlikely]] {
-      const auto rank = static_cast<uint8_t>(std::countl_zero(hash.low | index_mask) + 1);
-      estimate_ += static_cast<double>(most_bytes()) / chances_;
-      chances_ += chance_to_pass(rank) - chance_to_pass(highest);
-      highest = rank;
-    }
+  for (size_t i = 0; (i = next_raise(hashes, i, registers_)) < hashes.size(); ++i) {
+    uint8_t& highest = registers_[hashes[i].low & index_mask];
+    const auto rank = static_cast<uint8_t>(std::countl_zero(hashes[i].low | index_mask) + 1);
+    estimate_ += static_cast<double>(most_bytes()) / chances_;
+    chances_ += chance_to_pass(rank) - chance_to_pass(highest);
+    highest = rank;
   }
 }
 
@@ -64,12 +72,7 @@ void DistinctCounter::sum_chances() {
 }
 
 void DistinctCounter::merge(const DistinctCounter& other) {
-  if (other.registers_.empty()) {
-    std::vector<Hash> hashes;
-    other.exact_.for_each([&](Slot slot) { hashes.push_back({slot.key, 0}); });
-    add(hashes);
-    return;
-  }
+  if (other.registers_.empty()) return add(other.exact_hashes());
   if (registers_.empty()) switch_to_registers();
   for (size_t i = 0; i < registers_.size(); ++i) {
     registers_[i] = std::max(registers_[i], other.registers_[i]);

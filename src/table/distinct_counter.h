@@ -44,7 +44,7 @@ class DistinctCounter {
     uint64_t key;
   };
 
-  void add_exactly(uint64_t word);
+  std::vector<Hash> exact_hashes() const;
   void switch_to_registers();
   void raise(Hashes hashes);
   void sum_chances();

@@ -61,6 +61,28 @@ class FlatTable {
     return find(key, [](const Slot&) { return true; });
   }
 
+  /// For a key that is likely to be there. Its first few places are compared without a branch,
+  /// because the length of a search is mispredicted.
+  bool contains(uint64_t key) const {
+    constexpr size_t kNear = 6;
+    const size_t first = home(key);
+    bool is_near = false;
+    if (first + kNear <= slots().size()) {
+      for (size_t i = 0; i < kNear; ++i) is_near |= slots()[first + i].key == key;
+    }
+    return is_near || find(key) != nullptr;
+  }
+
+  /// The slot with this key, whose other fields are zero if it is new. If it may be, the table must
+  /// not be `full`.
+  Slot& find_or_insert(uint64_t key) {
+    size_t i = home(key);
+    while (slots()[i].key != 0 && slots()[i].key != key) i = next(i);
+    size_ += slots()[i].key == 0 ? 1 : 0;
+    slots()[i].key = key;
+    return slots()[i];
+  }
+
   /// Adds a slot without looking for an equal one. Earlier pointers become invalid.
   Slot& insert(const Slot& slot) {
     if (full()) reserve(size_ + size_ / 4 + 3);
@@ -83,25 +105,25 @@ class FlatTable {
   }
 
   void reserve(size_t count) {
-    if (bytes_for(count) <= bytes()) return;
-    FlatTable larger{Pages(bytes_for(count))};
-    for_each([&](const Slot& slot) { larger.insert(slot); });
-    *this = std::move(larger);
+    if (bytes_for(count) > bytes()) resize_for(count);
+  }
+  /// Moves to just the memory for `count` slots, which must be no fewer than it has.
+  void resize_for(size_t count) {
+    FlatTable resized{count == 0 ? Pages() : Pages(bytes_for(count))};
+    for_each([&](const Slot& slot) { resized.insert(slot); });
+    *this = std::move(resized);
   }
 
   template <class Keep>
   void keep_if(Keep keep) {
-    if (size_ == 0) return;
-    // Going round from an empty slot, each one that is put back lands where it was or before.
-    size_t i = 0;
-    while (slots()[i].key != 0) ++i;
-    for (size_t left = size_; left != 0; i = next(i)) {
-      if (slots()[i].key == 0) continue;
-      const Slot slot = std::exchange(slots()[i], Slot{});
-      --left;
-      --size_;
-      if (keep(slot)) insert(slot);
+    BatchVector<Slot> kept(size_ + 1);
+    size_t count = 0;
+    for (Slot& slot : slots()) {
+      kept[count] = std::exchange(slot, Slot{});
+      count += static_cast<size_t>(kept[count].key != 0) & static_cast<size_t>(keep(kept[count]));
     }
+    size_ = 0;
+    for (const Slot& slot : std::span(kept).first(count)) insert(slot);
   }
 
   template <class Visit>

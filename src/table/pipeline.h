@@ -21,7 +21,7 @@ inline size_t list_unmarked(Marks marks, size_t start, size_t end, uint32_t* ind
 /// The loop that hides memory latency. For each unmarked key, in order: `locate(hash)` works out
 /// where it lives, `fetch(place)` starts loading that `kAhead` keys early, and `use(index, place)`
 /// does the work, or returns false to stop. Returns the index it stopped at, or the key count.
-template <size_t kAhead = 128, class Locate, class Fetch, class Use>
+template <size_t kAhead = 64, class Locate, class Fetch, class Use>
 size_t pipeline(Hashes keys, Marks marks, Locate locate, Fetch fetch, Use use) {
   // Returns how many of `count` keys were used. Locating in the same loop fills the waits.
   const auto run = [&](size_t count, auto index_of) {

@@ -5,21 +5,54 @@
 #include "base/units.h"
 
 namespace bloomgauge {
+namespace {
+
+/// A shadow up to this size stays in the processor's cache.
+constexpr uint64_t kCachedBytes = 128 * kKiB;
+
+}  // namespace
 
 uint64_t Shadow::allowance(uint64_t table_bytes, bool gives_count) {
   return std::clamp(table_bytes / 20, (gives_count ? 512 : 16) * kKiB, 4 * kMiB);
 }
 
-void Shadow::add_word(uint64_t word, uint32_t adds, uint64_t allowance) {
-  if (Slot* slot = slots_.find(word)) {
-    slot->adds = std::max<uint32_t>(slot->adds, slot->adds + adds);  // Never wraps to zero.
-    return;
+/// Lists them without a branch, and starts loading their slots.
+size_t Shadow::list_covered(Hashes keys, size_t start, uint32_t* indices) const {
+  size_t count = 0;
+#pragma GCC unroll 4
+  for (size_t i = start, end = std::min(keys.size(), start + kStep); i < end; ++i) {
+    indices[count] = static_cast<uint32_t>(i);
+    count += covers(keys[i]) ? 1 : 0;
   }
-  const uint64_t most = FlatTable<Slot>::count_within(allowance);
-  while (slots_.size() >= most && word <= highest_) narrow_to(highest_ / 4 * 3);
+  for (size_t j = 0; j < count && bytes() > kCachedBytes; ++j)
+    slots_.prefetch(word(keys[indices[j]]));
+  return count;
+}
+
+[[gnu::flatten]] std::span<uint32_t> Shadow::without_held(Hashes keys,
+                                                          std::span<uint32_t> indices) const {
+  size_t count = 0;
+  for (const uint32_t i : indices) {
+    if (!holds(keys[i])) indices[count++] = i;
+  }
+  return indices.first(count);
+}
+
+void Shadow::add_word(uint64_t word, uint32_t adds, uint64_t allowance) {
   if (word > highest_) return;
-  if (slots_.full()) slots_.reserve(std::min<uint64_t>(most, slots_.size() * 2 + 3));
-  slots_.insert({word, adds});
+  const uint64_t most = FlatTable<Slot>::count_within(allowance);
+  while ((slots_.size() >= most || slots_.full()) && slots_.find(word) == nullptr) {
+    if (slots_.size() < most) {
+      slots_.reserve(std::min<uint64_t>(most, slots_.size() * 2 + 3));
+    } else {
+      // Narrowing a large one takes long, so it goes in halves while its sample is still ample.
+      const bool is_ample = bytes() > kCachedBytes && highest_ > UINT64_MAX / 64;
+      narrow_to(highest_ / 4 * (is_ample ? 2 : 3));
+      if (word > highest_) return;
+    }
+  }
+  Slot& slot = slots_.find_or_insert(word);
+  slot.adds = std::max<uint32_t>(slot.adds, slot.adds + adds);  // Never wraps to zero.
 }
 
 void Shadow::narrow_to(uint64_t highest) {

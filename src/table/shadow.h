@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -16,26 +16,28 @@ namespace bloomgauge {
 /// from a table and "absent" from its shadow prove a false positive.
 class Shadow {
  public:
+  static constexpr size_t kStep = 1024;
+
   /// The memory allowed beside tables of `table_bytes`: 5%, from 16 KiB to 4 MiB. A shadow that
   /// must also give the number of keys to 3% gets 512 KiB at least.
   static uint64_t allowance(uint64_t table_bytes, bool gives_count = false);
 
   bool covers(Hash key) const { return std::rotl(key.low, kRotation) <= highest_; }
-  /// The first key from `start` on that it covers, or the number of keys.
-  size_t next_covered(Hashes keys, size_t start) const {
-    // Most are not, so four are ruled out at a time.
-    const auto word_at = [keys](size_t i) { return std::rotl(keys[i].low, kRotation); };
-    const uint64_t highest = highest_;
-    size_t i = start;
-    while (i + 4 <= keys.size() &&
-           std::min({word_at(i), word_at(i + 1), word_at(i + 2), word_at(i + 3)}) > highest)
-      i += 4;
-    while (i < keys.size() && word_at(i) > highest) ++i;
-    return i;
+  /// Calls `visit` with the indices of the keys from `start` on that it covers, some at a time.
+  /// If `visit` narrows it, the rest of those indices may be of keys that it no longer covers.
+  template <class Visit>
+  void visit_covered(Hashes keys, size_t start, Visit visit) const {
+    std::array<uint32_t, kStep> indices;
+    for (; start < keys.size(); start += kStep) {
+      const size_t count = list_covered(keys, start, indices.data());
+      if (count != 0) visit(std::span(indices).first(count));
+    }
   }
   bool covers_all() const { return highest_ == std::numeric_limits<uint64_t>::max(); }
   bool narrower_than(const Shadow& other) const { return highest_ < other.highest_; }
-  bool holds(Hash key) const { return slots_.find(word(key)) != nullptr; }
+  bool holds(Hash key) const { return slots_.contains(word(key)); }
+  /// Removes from `indices` those of the keys that it holds, and returns the rest.
+  std::span<uint32_t> without_held(Hashes keys, std::span<uint32_t> indices) const;
 
   /// Counts one add of a key that it covers.
   void add(Hash key, uint64_t allowance) { add_word(word(key), 1, allowance); }
@@ -62,6 +64,7 @@ class Shadow {
   static constexpr int kRotation = 24;
 
   static uint64_t word(Hash key) { return nonzero(std::rotl(key.low, kRotation)); }
+  size_t list_covered(Hashes keys, size_t start, uint32_t* indices) const;
   void add_word(uint64_t word, uint32_t adds, uint64_t allowance);
   void narrow_to(uint64_t highest);
 

@@ -45,7 +45,7 @@ std::string ShardDirectory::bytes() const {
   out.put(uint64_t{first_parts_.size() - 1});
   for (const Part& part : parts_)
     out.put(uint64_t{part.shard}, part.shape.cells, uint64_t{part.shape.k}, part.shape.salt);
-  return std::string(out.bytes());
+  return out.take();
 }
 
 Shape ShardDirectory::shape() const {

@@ -10,7 +10,6 @@ namespace {
 
 /// Below this there are so few blocks that they fill unevenly, and may not hold all their keys.
 constexpr uint64_t kFewestKeysForBlocks = 131072;
-constexpr double kMostBlockOverhead = 1.25;
 /// In a smaller table, speed is worth more than the few kilobytes that this costs.
 constexpr double kMostSmallBlockOverhead = 2;
 /// Buckets of four take keys up to about 97%, but the last points cost long walks.

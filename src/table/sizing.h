@@ -10,6 +10,9 @@ namespace bloomgauge {
 /// No table is sized for a lower rate: 64 probes and 57-bit fingerprints end here.
 constexpr double kLowestSizableRate = 1e-16;
 
+/// How much more memory the speed of a blocked table is worth.
+constexpr double kMostBlockOverhead = 1.25;
+
 /// The mean false-positive rate with `keys` distinct random keys.
 double expected_fp_rate(const Shape& shape, double keys);
 

@@ -21,7 +21,7 @@ TEST(Hash, BatchAgreesWithSingleKeysAtEveryLength) {
   for (int i = 0; i < 600; ++i) text += static_cast<char>(i * 7);
   std::vector<std::string_view> keys;
   for (size_t size = 0; size <= text.size(); ++size) keys.emplace_back(text.data(), size);
-  const std::vector<Hash> hashes = hash_keys(keys, kDefaultSeed);
+  const BatchVector<Hash> hashes = hash_keys(keys, kDefaultSeed);
   for (size_t i = 0; i < keys.size(); ++i) {
     EXPECT_EQ(hashes[i], hash_key(keys[i], kDefaultSeed));
     EXPECT_NE(hashes[i], hash_key(keys[i], kDefaultSeed + 1));

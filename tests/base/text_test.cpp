@@ -50,12 +50,10 @@ TEST(Lines, AreSplitAsTakeUntilWouldAtAnyLength) {
     std::string text;
     while (text.size() < size)
       text += "\n\rabcdefgh"[reduce(dice = scramble(dice + kGoldenRatio), size % 9 + 2)];
-    std::vector<std::string_view> expected;
+    BatchVector<std::string_view> expected;
     for (std::string_view rest = text; !rest.empty();) expected.push_back(take_until(rest, '\n'));
-    if (text.empty() || text.back() == '\n') expected.emplace_back();
-    std::vector<std::string_view> lines(expected.size());
-    split_at_line_feeds(text, lines);
-    ASSERT_EQ(lines, expected);
+    if (text.empty() || text.back() == '\n') expected.emplace_back("");
+    ASSERT_EQ(split_at_line_feeds(text, expected.size() - 1), expected);
     ASSERT_EQ(count_byte(text, '\n'),
               static_cast<size_t>(std::count(text.begin(), text.end(), '\n')));
   }

@@ -134,6 +134,20 @@ TEST(Memory, StaysCloseToTheTextbookAndToRedisBloom) {
   }
 }
 
+TEST(Memory, ASmallFilterThatGrowsIsBlockedAndStillTakesItsWholeCapacity) {
+  for (const uint64_t capacity : {1000U, 3000U}) {
+    EXPECT_EQ(after_adding({.capacity = capacity, .fp_rate = 0.01}, 1).front().shape.layout,
+              Layout::Blocked);
+    const Strings keys = numbered("key", 0, capacity);
+    for (uint64_t seed = 0; seed < 200; ++seed) {
+      Rig rig;
+      const auto filter = rig.filter({.capacity = capacity, .fp_rate = 0.01, .seed = seed});
+      add(*filter, keys);
+      ASSERT_EQ(filter->status().generations, 1U) << capacity << " " << seed;
+    }
+  }
+}
+
 TEST(Memory, AFilterGrownFromAHundredKeysToTenMillionIsSmallAndBlocked) {
   const Settings settings{.capacity = 100, .fp_rate = 0.01};
   EXPECT_LE(bits_per_key(settings, WhenFull::Grow, 100'000), 24 * 100'000);

@@ -51,7 +51,7 @@ class KeyBatch {
   void read_json(std::string_view text, Allowance& memory);
 
   Form form_ = Form::Lines;
-  std::vector<std::string_view> keys_;
+  BatchVector<std::string_view> keys_;
   std::vector<uint32_t> blank_lines_;  // For each, the number of keys before it.
   std::shared_ptr<JsonBody> json_;
 };

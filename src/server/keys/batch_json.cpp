@@ -4,7 +4,6 @@
 
 #include <deque>
 
-#include "base/huge_pages.h"
 #include "base/key_lines.h"
 #include "base/text.h"
 #include "server/keys/batch.h"
@@ -200,7 +199,7 @@ bool KeyBatch::read_plain_json(std::string_view text, Allowance& memory) {
   if (strings < 2 || text.find('\\') != std::string_view::npos) return false;
   const uint64_t charged = memory.charged();
   memory.charge(text.size() * kIndexBytes + strings * sizeof(std::string_view));
-  auto keys = batch_vector<std::string_view>(strings - 1);
+  BatchVector<std::string_view> keys(strings - 1);
   const bool is_plain = view_plain_keys(text, keys);
   memory.return_to(charged);
   if (!is_plain) return false;
@@ -219,7 +218,7 @@ void KeyBatch::read_json(std::string_view text, Allowance& memory) {
   // simdjson's count of a long array stops at 2^24.
   const size_t count = array.size() < 0xffffff ? array.size() : count_byte(text, ',') + 1;
   memory.charge(count * kBytesPerKey + (form_ == Form::JsonText ? 0 : text.size() + count * 48));
-  keys_ = batch_vector<std::string_view>(count);
+  keys_.resize(count);
   std::string_view* const keys = keys_.data();
   const bool is_plain = form_ == Form::JsonText;
   uint32_t taken = 0;

@@ -19,7 +19,7 @@ using std::chrono::steady_clock;
 constexpr std::chrono::microseconds kLongestTurn{250};
 /// Responses are not held once fewer clients than this are left to read, so that their next
 /// requests are on the way before the loop runs out of work.
-constexpr size_t kWorkInHand = 4;
+constexpr size_t kWorkInHand = 2;
 constexpr std::chrono::milliseconds kLongestStall{10};
 constexpr Millis kOverdueCheckInterval = 500;
 
