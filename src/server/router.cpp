@@ -21,7 +21,7 @@ void Router::add(Route route, Serve serve) {
 const Router::Entry* Router::find(std::string_view method, const Path& path) const {
   if (method == "HEAD") method = "GET";
   for (const Entry& entry : entries_) {
-    if (entry.route.method == method && fits(path, entry.path)) return &entry;
+    if (fits(path, entry.path) && entry.route.method == method) return &entry;
   }
   return nullptr;
 }

@@ -19,7 +19,9 @@ namespace {
 /// number voids all that earlier rounds left behind.
 constexpr uint64_t kRoundBytes = sizeof(uint64_t);
 constexpr uint64_t kMostOverflow = 32 * kMiB;
-/// After a burst, a half gives back the memory and the disk that lie past this.
+/// A drain is due at this size, and otherwise comes each second.
+constexpr uint64_t kDrainBytes = kMiB;
+/// Once a burst is over, a half gives back the memory and the disk that lie past this.
 constexpr uint64_t kKeptBytes = 2 * kMiB;
 
 uint64_t padded(uint64_t size) { return (size + 7) / 8 * 8; }
@@ -72,7 +74,7 @@ void RecordQueue::recover(const std::string& prefix, const Take& take) {
 /// Readies a half for its next round, so that all that might wait for the disk happens here.
 void RecordQueue::prepare(Half& half) {
   constexpr uint64_t kTouchedBytes = 32 * kKiB;
-  const bool was_small = half.used + half.overflow.size() <= kKeptBytes;
+  const bool was_small = half.used + half.overflow.size() < kDrainBytes;
   half.most_used = std::max(half.most_used, half.used);
   half.round = next_round_++;
   half.used = 0;
@@ -117,10 +119,10 @@ RecordQueue::Pushed RecordQueue::push(std::string_view record, bool is_vital) {
     if (at > kMostOverflow && !is_vital) return Pushed::Dropped;
     half.overflow.append(format::Frame(record, half.round).bytes()).append(record);
     half.overflow.resize(at + size);
-    return half.mapping || at + size >= kMiB ? Pushed::DrainIsDue : Pushed::Queued;
+    return half.mapping || at + size >= kDrainBytes ? Pushed::DrainIsDue : Pushed::Queued;
   }
   char* const place = &half.mapping->writable()[kRoundBytes + half.used];
-  const uint64_t due_at = std::min(kMiB, file_bytes_ / 4);
+  const uint64_t due_at = std::min(kDrainBytes, file_bytes_ / 4);
   const bool is_due = half.used < due_at && half.used + size >= due_at;
   half.used += size;
   ++half.copying;
