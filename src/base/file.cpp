@@ -79,6 +79,13 @@ size_t File::read(std::span<char> buffer) const {
   return static_cast<size_t>(count);
 }
 
+size_t File::read_at(uint64_t offset, std::span<char> buffer) const {
+  const ssize_t count =
+      pread(descriptor(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
+  require(count >= 0, "read");
+  return static_cast<size_t>(count);
+}
+
 void File::write_at(uint64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = with_space(free_space_, [&] {

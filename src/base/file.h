@@ -54,6 +54,8 @@ class File {
 
   /// Reads on from the last read. Returns 0 at the end.
   size_t read(std::span<char> buffer) const;
+  /// Returns the bytes read, which are fewer than asked for at the end of the file.
+  size_t read_at(uint64_t offset, std::span<char> buffer) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
   /// Starts the disk on what `sync` will wait for. A size of zero reaches to the end, here and

@@ -35,14 +35,6 @@ uint64_t charge_of(const RecordRing::Segment& segment) {
 /// No name of a filter holds a plus.
 std::string index_path(const std::string& segment_path) { return segment_path + "+index"; }
 
-void read_part(const File& file, uint64_t start, uint64_t end, std::string& bytes) {
-  bytes.resize(end - start);
-  const ssize_t count =
-      pread(file.descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(start));
-  if (count < 0) throw_file_error("read", file.path());
-  bytes.resize(static_cast<size_t>(count));
-}
-
 }  // namespace
 
 RecordRing::RecordRing(std::string prefix, uint64_t limit)
@@ -281,7 +273,8 @@ void RecordRing::read(std::string_view owner, const Segment& segment, uint64_t s
   } else {
     const File file(path_of(owner, segment.number), O_RDONLY);
     lock.unlock();
-    read_part(file, start, end, bytes);
+    bytes.resize(end - start);
+    bytes.resize(file.read_at(start, bytes));
   }
 }
 

@@ -1,9 +1,8 @@
 #include "storage/skip_index.h"
 
-#include <unistd.h>
-
 #include <array>
 
+#include "base/error.h"
 #include "storage/format.h"
 #include "storage/record_ring.h"
 #include "storage/skip_entry.h"
@@ -71,9 +70,12 @@ std::optional<std::vector<Zone>> find(const File& index, uint64_t digest) {
   const uint64_t pages = index.size() / kFramedPageBytes;
   const uint64_t offset = reduce(digest, pages) * kFramedPageBytes;
   std::array<char, kFramedPageBytes> framed{};
-  if (pread(index.descriptor(), framed.data(), framed.size(), static_cast<off_t>(offset)) < 0 ||
-      !format::is_intact({framed.data(), framed.size()}, offset))
+  try {
+    index.read_at(offset, framed);
+  } catch (const Error&) {
     return std::nullopt;
+  }
+  if (!format::is_intact({framed.data(), framed.size()}, offset)) return std::nullopt;
   const auto page = load<Page>(&framed[format::kFrameBytes]);
   if (page.pages != pages || !std::ranges::is_sorted(page.zone_starts)) return std::nullopt;
   unsigned candidates = ~0U;
