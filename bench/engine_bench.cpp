@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "catalog/catalog.h"
 #include "catalog/filter_operations.h"
+#include "exact/spill.h"
 #include "filter/policy.h"
 #include "storage/skip_log.h"
 #include "table/table.h"
@@ -43,7 +44,8 @@ class Engine {
   SystemClock clock_;
   Budget memory_{kGiB};
   std::unique_ptr<SkipLog> skips_ = std::make_unique<SkipLog>(directory_, kGiB);
-  Catalog catalog_{{clock_, memory_, skips_.get()}, nullptr};
+  exact::Spill spill_{memory_, {}};
+  Catalog catalog_{{clock_, memory_, spill_, skips_.get()}, nullptr};
   std::shared_ptr<Holder> filter_ = catalog_.create("bench", kSettings, IfPresent::Keep).holder;
 };
 

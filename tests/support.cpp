@@ -77,8 +77,7 @@ void Rig::start() {
   if (stored)
     disk = std::make_unique<DataDirectory>(DataDirectory::Options{directory.path()}, clock, memory);
   skips = std::make_unique<SkipLog>(stored ? directory.path() + "/skips" : "", 4 * kMiB);
-  catalog =
-      std::make_unique<Catalog>(Environment{clock, memory, skips.get(), &spill()}, disk.get());
+  catalog = std::make_unique<Catalog>(Environment{clock, memory, spill(), skips.get()}, disk.get());
   if (stored) disk->load(*catalog);
 }
 

@@ -32,9 +32,7 @@ std::unique_ptr<Structure> make_structure(const std::string& name, const Setting
                        std::move(terms));
   if (settings.type == Type::Cache)
     return std::make_unique<Cache>(name, settings, std::move(memory));
-  return std::make_unique<Filter>(
-      name, settings, std::move(memory),
-      environment.spill != nullptr ? *environment.spill : exact::Spill::unbounded());
+  return std::make_unique<Filter>(name, settings, std::move(memory), environment.spill);
 }
 
 /// Reads nothing. Once it has run, a shared holder knows all that other sidecars had done before.

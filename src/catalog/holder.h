@@ -25,9 +25,8 @@ class Workers;
 struct Environment {
   const Clock& clock;
   Budget& memory;
+  exact::Spill& spill;
   SkipSink* skips = nullptr;
-  /// Without one, exact filters keep their runs in memory.
-  exact::Spill* spill = nullptr;
   /// Lists those that could give way when memory is short. The Catalog sets it.
   std::function<std::vector<std::shared_ptr<Holder>>()> neighbours;
   /// Where caches give way, each in its own lane. The Catalog sets it too.

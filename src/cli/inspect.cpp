@@ -30,7 +30,7 @@ uint32_t version_of(const fs::path& path) {
 bool inspect_file(const fs::path& path, const Clock& clock) {
   Budget memory(machine::memory());
   exact::Spill spill(memory, {.listed_directory = fs::absolute(path).parent_path() / "runs"});
-  const Catalog catalog({clock, memory, nullptr, &spill}, nullptr);
+  const Catalog catalog({clock, memory, spill}, nullptr);
   Json report{{"file", path.string()}, {"sound", true}};
   try {
     Loader loader(

@@ -61,8 +61,7 @@ class SeenHere final : public SeenKeys {
         settings_(settings_for(options, memory_)),
         scratch_spill_(memory_, {.directory = scratch.empty() ? "" : scratch + "/runs"}),
         storage_(open_storage()),
-        catalog_({clock_, memory_, nullptr, storage_ ? &storage_->spill() : &scratch_spill_},
-                 storage_.get()),
+        catalog_({clock_, memory_, storage_ ? storage_->spill() : scratch_spill_}, storage_.get()),
         filter_(open_filter()) {
     if (storage_) require_same_field(options.field);
   }

@@ -134,7 +134,7 @@ void serve(const ServeOptions& options) {
   redis::Sources sources(options.redis, request_memory);
   Reports reports(clock, storage ? storage->path() + "/reports" : "", options.report_limit);
   exact::Spill spill_in_memory(memory, {});
-  Catalog catalog({clock, memory, &skips, storage ? &storage->spill() : &spill_in_memory},
+  Catalog catalog({clock, memory, storage ? storage->spill() : spill_in_memory, &skips},
                   storage ? &*storage : nullptr, sources.sequencer_factory());
   Backend backend{.catalog = catalog,
                   .skips = skips,

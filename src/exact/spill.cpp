@@ -29,12 +29,6 @@ Spill::Spill(Budget& memory, Options options)
       recent_keys_(std::min(64 * kMiB, memory.limit() / 4)),
       workers_(Workers::kUnlimited, kJobsAtOnce) {}
 
-Spill& Spill::unbounded() {
-  static Budget memory(UINT64_MAX / 2);
-  static Spill spill(memory, {});
-  return spill;
-}
-
 uint64_t Spill::free_disk_bytes() const {
   std::error_code error;
   const fs::space_info space = fs::space(fs::path(options_.directory).parent_path(), error);

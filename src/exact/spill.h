@@ -30,9 +30,6 @@ class Spill {
   /// most, and never more than 64 MiB.
   Spill(Budget& memory, Options options);
 
-  /// For a filter outside any catalog: in memory, and without a limit.
-  static Spill& unbounded();
-
   bool has_disk() const { return !options_.directory.empty(); }
   uint64_t free_disk_bytes() const;
   /// Roughly how many more keys the memory and the disk have room for.

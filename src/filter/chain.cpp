@@ -115,7 +115,7 @@ Chain Chain::relisted(Generations next, Pages spare) const {
 }
 
 Chain Chain::merged_with(const Chain& other, double target) const {
-  Chain merged = Chain().relisted(other.generations_);
+  Chain merged = Chain(filter_, *spill_).relisted(other.generations_);
   for (size_t place = 0; place < other.tables_.size(); ++place)
     dynamic_cast<WordTable&>(merged.table(place))
         .unite(dynamic_cast<WordTable&>(other.table(place)));

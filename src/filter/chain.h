@@ -35,7 +35,6 @@ class Chain {
     bool relisted = false;  ///< Whether the list changed.
   };
 
-  Chain() = default;
   /// Exact tables go to `spill` under the filter's name. Both must outlive the chain.
   Chain(std::string_view filter, exact::Spill& spill) : filter_(filter), spill_(&spill) {}
 
@@ -98,7 +97,7 @@ class Chain {
   bool add_some(Hashes keys, const Limit& limit, Progress& progress);
 
   std::string_view filter_;
-  exact::Spill* spill_ = &exact::Spill::unbounded();
+  exact::Spill* spill_;
   Generations generations_;
   std::vector<std::shared_ptr<Table>> tables_;
 };

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "exact/spill.h"
 #include "fuzz.h"
 #include "server/keys/commands.h"
 
@@ -44,7 +45,8 @@ void fuzz(std::string_view input) {
   Budget memory(kMiB);
   Budget buffers(64 * kMiB);
   Allowance allowance(buffers);
-  Catalog catalog({clock, memory}, nullptr);
+  exact::Spill spill(memory, {});
+  Catalog catalog({clock, memory, spill}, nullptr);
   catalog.create("c", {.type = Type::Cache, .capacity = 2, .fp_rate = 0.1}, IfPresent::Reset);
 
   const std::string output = run_commands(catalog, "c", input, allowance);

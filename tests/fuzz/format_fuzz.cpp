@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "catalog/catalog.h"
+#include "exact/spill.h"
 #include "fuzz.h"
 #include "operations.h"
 #include "storage/format.h"
@@ -71,13 +72,15 @@ void fuzz(std::string_view input) {
 
   const StoppedClock clock;
   Budget memory(kMiB);
-  Catalog catalog({clock, memory}, nullptr);
+  Budget memory_for_runs(kGiB);
+  exact::Spill spill(memory_for_runs, {});
+  Catalog catalog({clock, memory, spill}, nullptr);
   if (const auto loaded = unless_refused([&] { return upload(catalog, bytes); })) {
     exercise(**loaded);
     require(memory.used() <= memory.limit() * 2, "no table is made outside the budget");
     const bool written = write(**loaded, "last");
     Budget more_memory(4 * kMiB);
-    Catalog elsewhere({clock, more_memory}, nullptr);
+    Catalog elsewhere({clock, more_memory, spill}, nullptr);
     const auto copy = upload(elsewhere, export_bytes(*loaded));
     require(!written || holds(*copy, "last"), "what was accepted can be stored and loaded again");
   }
