@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -20,6 +21,9 @@ struct Field {
   template <class Number>
   requires std::is_arithmetic_v<Number> Field(std::string_view field, Number number)
       : name(field), json(fmt::format("{}", number)) {}
+  template <class Number>
+  Field(std::string_view field, std::optional<Number> number)
+      : name(field), json(number ? fmt::format("{}", *number) : "null") {}
 
   std::string_view name;
   std::string json;

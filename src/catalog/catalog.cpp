@@ -139,10 +139,12 @@ Catalog::Created Catalog::create(const std::string& name, Settings settings, IfP
   const auto built = make(name, settings, old ? old->memory_bytes() : 0);
   built->create();
   Created created = install(built, old);
+  const auto capacity = settings.has_capacity() ? std::optional(settings.capacity) : std::nullopt;
+  const auto fp_rate = settings.has_fp_rate() ? std::optional(settings.fp_rate) : std::nullopt;
   log::info(old ? "reset" : "created", {{"filter", name},
                                         {"type", name_of(settings.type)},
-                                        {"capacity", settings.capacity},
-                                        {"fp_rate", settings.fp_rate},
+                                        {"capacity", capacity},
+                                        {"fp_rate", fp_rate},
                                         {"when_full", name_of(settings.when_full)}});
   return created;
 }

@@ -259,7 +259,7 @@ Json to_json(const Settings& settings) {
             {"seed", settings.random_seed ? Json("random") : Json(settings.seed)},
             {"shared", settings.shared}};
   if (!settings.has_capacity()) json.erase("capacity");
-  if (settings.is_exact_filter() && settings.fp_rate == kLowestFpRate) json.erase("fp_rate");
+  if (!settings.has_fp_rate()) json.erase("fp_rate");
   if (settings.type == Type::Filter) {
     json["window"] = duration_or_null(settings.window);
     json["skip_log"] = name_of(settings.skip_log);

@@ -50,6 +50,8 @@ struct Settings {
   bool is_exact_filter() const { return type == Type::Filter && kind == Kind::Exact; }
   /// An exact filter needs none. It is then stored as the largest.
   bool has_capacity() const { return !is_exact_filter() || capacity != kMostCapacity; }
+  /// Nor does it need a rate, which is then stored as the lowest.
+  bool has_fp_rate() const { return !is_exact_filter() || fp_rate != kLowestFpRate; }
   /// Whether it makes room by itself, so that being nearly full is normal.
   bool makes_room() const { return when_full == WhenFull::Grow || when_full == WhenFull::Rotate; }
   bool ages_out() const { return window != 0 || when_full == WhenFull::Rotate; }

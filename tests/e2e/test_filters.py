@@ -183,6 +183,15 @@ def test_growth_and_rotation_are_logged_with_their_reasons(server, seen):
     assert (seen.metric("growths_total"), rotating.metric("rotations_total")) == (1, 3)
 
 
+def test_a_creation_is_logged_with_only_the_figures_that_were_given(server):
+    given = [{}, {"capacity": 100}, {"capacity": 100, "fp_rate": 1e-12}]
+    for i, settings in enumerate(given):
+        server.put(f"/v1/filters/f{i}", settings).ok()
+    server.stop()
+    logged = [(e["capacity"], e["fp_rate"]) for e in server.events("created")]
+    assert logged == [(None, None), (100, None), (100, 1e-12)]
+
+
 def test_a_repeated_idempotency_key_gets_the_first_reply(server, seen):
     def send(*keys):
         return seen.post("add", {"keys": keys}, headers={"Idempotency-Key": "batch-1"})
