@@ -16,8 +16,6 @@
 namespace bloomgauge {
 
 constexpr uint64_t kLongestKey = 64 * kKiB;
-/// The byte-order mark of UTF-8.
-constexpr std::string_view kBom = "\xef\xbb\xbf";
 
 struct KeyLines {
   /// The lines that were read. The keys are views of it.

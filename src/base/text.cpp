@@ -55,7 +55,7 @@ std::string_view without_bom(std::string_view text, std::string_view subject) {
                 "iconv -f UTF-16 -t UTF-8",
                 subject);
   }
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+  return text.starts_with(kBom) ? text.substr(kBom.size()) : text;
 }
 
 bool is_plain_ascii(std::string_view bytes) {

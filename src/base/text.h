@@ -12,6 +12,8 @@ namespace bloomgauge {
 
 bool is_utf8(std::string_view bytes);
 
+/// The byte-order mark of UTF-8.
+constexpr std::string_view kBom = "\xef\xbb\xbf";
 /// Drops a UTF-8 byte-order mark. Throws on UTF-16 and UTF-32, naming `subject`.
 std::string_view without_bom(std::string_view text, std::string_view subject);
 

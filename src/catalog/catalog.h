@@ -55,10 +55,8 @@ class Catalog {
   /// Throws if there is none of that type. For a shared one, it waits to learn what other sidecars
   /// have done, unless the store is known to be failing.
   Status current_status(std::string_view name, Type type) const;
-  /// The same, but throws if it answers 503.
+  /// The same, but throws if it answers 503. Otherwise it leaves a shared one up to date.
   Status available_status(std::string_view name, Type type) const;
-  /// Throws as that does, and otherwise leaves a shared one up to date.
-  void require_available(std::string_view name, Type type) const { available_status(name, type); }
   /// In order of name.
   std::vector<std::shared_ptr<Holder>> list() const EXCLUDES(names_mutex_);
 

@@ -35,17 +35,15 @@ bool Table::may_contain(Hash key) const {
   return mark != 0;
 }
 
-size_t Table::insert_all(Hashes keys) {
+void Table::insert_all(Hashes keys) {
   constexpr size_t kStep = 1024;
   std::array<uint8_t, kStep> marks;
   std::array<Receipt, kStep> receipts;
-  size_t new_keys = 0;
   for (size_t at = 0; at < keys.size(); at += kStep) {
     const size_t count = std::min(kStep, keys.size() - at);
     std::fill_n(marks.begin(), count, 0);
-    new_keys += insert(keys.subspan(at, count), marks, receipts, {}).new_keys;
+    insert(keys.subspan(at, count), marks, receipts, {});
   }
-  return new_keys;
 }
 
 }  // namespace bloomgauge

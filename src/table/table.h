@@ -79,8 +79,8 @@ class Table {
 
   const Shape& shape() const { return shape_; }
   bool may_contain(Hash key) const;
-  /// Inserts without a limit, and returns how many keys were new.
-  size_t insert_all(Hashes keys);
+  /// Inserts without a limit.
+  void insert_all(Hashes keys);
 
  private:
   virtual const Pages& pages() const = 0;

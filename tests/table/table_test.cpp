@@ -143,7 +143,9 @@ TEST(CuckooTable, CountsRepeatsInBoundedMemory) {
   const std::vector<Hash> others = random_hashes(1, 99);
   const Hash hot = random_hashes(0, 1).front();
   table->insert_all(others);
-  EXPECT_EQ(table->insert_all(std::vector(1000, hot)), 1U);
+  std::vector<uint8_t> marks(1000);
+  std::vector<Receipt> receipts(1000);
+  EXPECT_EQ(table->insert(std::vector(1000, hot), marks, receipts, {}).new_keys, 1U);
   EXPECT_LT(table->bytes(), table->shape().bytes() + 100);
   for (int i = 0; i < 1000; ++i) {
     ASSERT_TRUE(table->may_contain(hot));

@@ -59,7 +59,7 @@ void add_transfer_routes(ControlPlane& plane, Backend& backend) {
     const std::string path = fmt::format("/v1/{}s/{{name}}/", name_of(type));
     plane.add({"GET", path + "export", Read, "", Place::Transfer},
               [&catalog, type](const httplib::Request& request, httplib::Response& response) {
-                catalog.require_available(request.matches.str(1), type);
+                catalog.available_status(request.matches.str(1), type);
                 send_export(catalog, type, request, response);
               });
     plane.add_upload(
@@ -77,7 +77,7 @@ void add_transfer_routes(ControlPlane& plane, Backend& backend) {
       [&catalog](const httplib::Request& request, httplib::Response& response,
                  const httplib::ContentReader& read) {
         const std::string name = request.matches.str(1);
-        catalog.require_available(name, Type::Filter);  // So that no upload is made in vain.
+        catalog.available_status(name, Type::Filter);  // So that no upload is made in vain.
         const auto merged = catalog.merge(load_upload(catalog, name, Type::Filter, read));
         set_status(response, merged->status());
       });
