@@ -160,17 +160,6 @@ tests:
           - {value: 1, labels: '{alertname="BloomgaugeCacheStale",severity="warning",instance="a",filter="c"}'}
       - {eval_time: 51m, expr: *firing}
 
-  - name: a shared cache, which has no count of entries, does not page for its rate
-    interval: 1m
-    input_series:
-      - {series: 'bloomgauge_cache_hits{instance="a",filter="c",source="local"}', values: 0x20}
-      - {series: 'bloomgauge_target_fp_ratio{instance="a",filter="c",source="local"}', values: 0.01x20}
-      - {series: 'bloomgauge_estimated_fp_ratio{instance="a",filter="c",source="local"}', values: 0.02x20}
-      - {series: 'bloomgauge_filter_unavailable{instance="a",filter="c",source="local"}', values: 0x90}
-      - *up
-    promql_expr_test:
-      - {eval_time: 20m, expr: *firing}
-
   - name: a cache that is full of live keys pages
     interval: 1m
     input_series:

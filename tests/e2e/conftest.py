@@ -4,6 +4,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Server  # noqa: E402
 from redis_servers import Redis  # noqa: E402
+from sidecars import sidecars  # noqa: E402
 from stalls import Disk  # noqa: E402
 
 
@@ -48,6 +49,12 @@ def start_redis(tmp_path):
 @pytest.fixture
 def redis(start_redis):
     return start_redis()
+
+
+@pytest.fixture
+def servers(start, redis):
+    """Two sidecars that share one Redis."""
+    return sidecars(start, redis)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -35,6 +36,11 @@ def require_program(name):
     if path is None:
         skip_without(name)
     return path
+
+
+def curl(*arguments, **options):
+    command = [require_program("curl"), "-sS", "--noproxy", "*", "-m", "60", *arguments]
+    return subprocess.run(command, capture_output=True, check=True, **options).stdout
 
 
 def wait_until(condition, what, seconds=30, pause=0.01):
@@ -167,6 +173,10 @@ class Server:
                 if is_logger and fields["State"] in "RD":
                     return False
         return True
+
+    def limit_file_size(self, size):
+        """As a full disk would."""
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def events(self, *names):
         lines = [line for line in self.log.split("\n")[:-1] if line.startswith("{")]

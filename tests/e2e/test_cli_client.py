@@ -8,8 +8,9 @@ import subprocess
 import threading
 
 import pytest
-from harness import BINARY, free_port, numbered, require_program, run_cli, wait_until
+from harness import BINARY, free_port, numbered, run_cli, wait_until
 from monitoring import spilled
+from test_access import make_certificate
 
 BOM = b"\xef\xbb\xbf"
 
@@ -159,10 +160,8 @@ def test_tokens_and_a_unix_socket(start, load, tmp_path):
 
 
 def test_tls_checks_the_issuer_and_the_name(start, tmp_path):
-    cert, key = tmp_path / "cert", tmp_path / "key"
-    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    command = [require_program("openssl"), *request.split(), "-out", cert, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
+    naming = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    cert, key = make_certificate(tmp_path, "server", naming)
     port = start("--tls-cert", cert, "--tls-key", key).port
     trusted = run_cli("status", "--server", f"https://127.0.0.1:{port}/", "--ca-file", cert)
     assert trusted.returncode == 0, trusted.stderr

@@ -16,8 +16,8 @@ from harness import BINARY, ROOT, numbered, run_cli, wait_until
 from sidecars import DURABLE, answers, sidecars
 from test_crash import FilterLoad, run_until_killed
 from test_disk import volume  # noqa: F401
+from wire import KIB
 
-KIB = 1024
 # With so little memory a filter spills every 8,000 keys, into a run of 140 KiB.
 SMALL = ("--max-memory", "2MiB")
 
@@ -142,7 +142,6 @@ def test_a_crash_in_the_middle_of_work_on_disk_loses_nothing(start, disk, stall)
 
 def test_crashes_at_random_moments_lose_nothing(server, long):
     dice = random.Random(1)
-    load = GrowingLoad(server, "f", kind="exact")
     for kill in range(100 if long else 3):
         if kill % 3 == 0:
             load = GrowingLoad(server, "f", kind="exact")

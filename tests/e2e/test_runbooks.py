@@ -96,11 +96,6 @@ def filled(server, keys, name="orders", **settings):
     return orders
 
 
-def limit_file_size(server, size):
-    """As a full disk would."""
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-
 @drill("SaturationForecast")
 def forecast(start, runbook, timeline):
     server = start()
@@ -693,7 +688,7 @@ def storage(start, runbook, timeline):
     orders = filled(server, 5000, capacity=100_000)
     server.cache("users", capacity=10)
     timeline.expect(server, 10)
-    limit_file_size(server, 64 * 1024)
+    server.limit_file_size(64 * 1024)
     server.put("/v1/filters/copy/import", server.get(f"{orders.path}/export").body).refused(507)
     assert server.metrics().get("storage_failures_total", operation="snapshot") == 1
     timeline.expect(server, 1, "StorageFailing")
@@ -703,7 +698,7 @@ def storage(start, runbook, timeline):
     for export in ("orders.filter", "users.cache"):
         assert json.loads(run_cli("inspect", server.folder / export).stdout)["sound"]
     assert "bloomgauge_storage_failing_files 1" in runbook.run(1, server)
-    limit_file_size(server, resource.RLIM_INFINITY)
+    server.limit_file_size(resource.RLIM_INFINITY)
     orders.post("add", numbered("key", 5000, 10_000)).ok()
     timeline.expect(server, 11)
 
@@ -714,7 +709,7 @@ def dropping(start, runbook, timeline):
     filled(server, 10, "idle")
     orders = filled(server, 1000, fp_rate=1e-6)
     timeline.expect(server, 10)
-    limit_file_size(server, 64 * 1024)
+    server.limit_file_size(64 * 1024)
     orders.post("check", numbered("key", 0, 1000) * 20).ok()
     wait_until(lambda: server.metrics().get("skip_log_dropped_total"), "dropped skips")
     timeline.expect(server, 1, "SkipLogDropping")
@@ -724,7 +719,7 @@ def dropping(start, runbook, timeline):
     assert holds(orders, "key", 1000)
     assert server.metrics().get("skip_log_skips_total") == logged
     timeline.expect(server, 11)
-    limit_file_size(server, resource.RLIM_INFINITY)
+    server.limit_file_size(resource.RLIM_INFINITY)
 
 
 @drill("SkipLogShort")

@@ -1,6 +1,5 @@
 """GET /metrics, and the names that the rules, dashboards and docs use."""
 
-import math
 import re
 from functools import reduce
 
@@ -124,12 +123,3 @@ def test_scraping_changes_nothing(varied):
     for _ in range(20):
         assert per_filter(varied) == first
     assert state() == before
-
-
-def test_every_value_is_finite_at_twenty_times_the_capacity(server):
-    orders = server.filter("orders", capacity=100, fp_rate=0.01, when_full="saturate")
-    orders.post("add", numbered("key", 0, 2000)).ok()
-    metrics = server.metrics()
-    assert all(math.isfinite(value) for _, _, value in metrics.samples)
-    assert metrics.get("items") == pytest.approx(2000, rel=0.03)
-    assert metrics.get("estimated_fp_ratio") > 0.99

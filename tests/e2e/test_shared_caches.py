@@ -6,16 +6,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from harness import wait_until
 from sidecars import (CACHE, IMPATIENT, MeddlingProxy, caches, frozen, probe, sidecars, values,
                       wait_for_service)
-
-
-@pytest.fixture
-def servers(start, redis):
-    return sidecars(start, redis)
 
 
 def put_all(cache, keys, value):

@@ -22,11 +22,6 @@ def redis(start_redis):
     return start_redis(*DURABLE)
 
 
-@pytest.fixture
-def servers(start, redis):
-    return sidecars(start, redis)
-
-
 def figures(named):
     status = named.status()
     if (status["settings"]["kind"], status["settings"]["when_full"]) == ("exact", "grow"):

@@ -4,18 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import pytest
-
 from harness import wait_until
 from sidecars import (CACHE, FILTER, IMPATIENT, caches, fill, filters, holds, sidecars, values,
                       wait_for_service)
 
 LOCAL = FILTER | {"shared": False}
-
-
-@pytest.fixture
-def servers(start, redis):
-    return sidecars(start, redis)
 
 
 def is_shared(named):

@@ -11,11 +11,6 @@ from sidecars import (CACHE, DURABLE, FILTER, caches, fill, filters, frozen, hol
 from test_remedies import run
 
 
-@pytest.fixture
-def servers(start, redis):
-    return sidecars(start, redis)
-
-
 def crash(redis):
     """It comes back with what it last saved."""
     redis.kill()

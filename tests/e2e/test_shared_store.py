@@ -18,8 +18,8 @@ from sidecars import (CACHE, DURABLE, FILTER, IMPATIENT, MeddlingProxy, answers,
                       wait_for_service)
 from test_redis_client import tls_flags
 from test_shared_migration import assert_whole, join_all, load_sample
+from wire import MIB
 
-MIB = 1 << 20
 LEAST_USER = (
     "ACL SETUSER bloomgauge on >PASSWORD ~bloomgauge:* +xadd +xrange +xtrim +get +set +del +exists "
     "+pexpire +persist +hget +hmget +hset +eval +time +info +role +ping +select +asking "

@@ -6,7 +6,6 @@ from datetime import datetime, timezone
 import pytest
 
 from harness import numbered, run_cli, wait_until
-from stalls import Disk
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
@@ -248,8 +247,7 @@ def test_every_answered_skip_survives_a_kill_once(server):
         ]
 
 
-def test_a_stalled_skip_log_delays_no_request(start, tmp_path):
-    disk = Disk(tmp_path / "stalls")
+def test_a_stalled_skip_log_delays_no_request(start, disk):
     server = start(env=disk.env)
     f = server.filter("f", kind="exact")
     with disk.stalled("write", "plain-000000000000-f") as has_waited:

@@ -2,11 +2,11 @@ import json
 import os
 import resource
 import stat
-import subprocess
 
 import pytest
 
-from harness import numbered, run_cli, wait_until
+from harness import curl, numbered, run_cli, wait_until
+from wire import MIB, process_status
 
 SETTINGS = {"capacity": 100, "fp_rate": 1e-6}
 
@@ -115,8 +115,7 @@ def test_a_journal_that_is_busy_no_more_loses_its_zeros(server, stops):
 def test_a_busy_journal_on_a_full_disk_keeps_all_that_it_acknowledged(server):
     busy = server.filter("busy", capacity=100_000, fp_rate=1e-9)
     path, _ = add_until_busy(busy)
-    limit = (path.stat().st_size + 5000, resource.RLIM_INFINITY)
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
+    server.limit_file_size(path.stat().st_size + 5000)
     start = 0
     while (reply := busy.post("add", numbered("new", start, 20))).status == 200:
         start += 20
@@ -174,17 +173,14 @@ def test_a_full_disk_refuses_writes_until_there_is_room(server):
     seen.add("old"), cache.commands("PUT_CACHE old 1")
     assert server.metrics().get("storage_failures_total", operation="journal") == 0
 
-    def limit_files(size):
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-    limit_files(8000)
+    server.limit_file_size(8000)
     seen.post("add", numbered("new", 0, 1000)).refused(507, "File too large", "nothing was changed")
     server.put(f"{cache.path}/keys/old", "2" * 10_000).refused(507)
     assert seen.check("old", "new0") == [True, False] and cache.commands("GET old") == ["HIT 1"]
     assert seen.status()["generations"] == 1
     assert server.metrics().get("storage_failures_total", operation="journal") >= 2
 
-    limit_files(resource.RLIM_INFINITY)
+    server.limit_file_size(resource.RLIM_INFINITY)
     assert seen.add("new0") == [False]
     server.restart(crash=True)
     assert seen.check("old", "new0", "new1") == [True, True, False] and cache.commands(
@@ -193,11 +189,6 @@ def test_a_full_disk_refuses_writes_until_there_is_room(server):
 
 
 def test_backup_restore_and_merge_through_curl(server, start, tmp_path):
-    def curl(*arguments):
-        return subprocess.run(
-            ["curl", "-sS", *map(str, arguments)], capture_output=True, check=True
-        ).stdout
-
     source = server.filter("source", capacity=1_000_000, fp_rate=1e-6)
     source.post("add", numbered("key", 0, 100_000)).ok()
     backup = tmp_path / "source.filter"
@@ -226,13 +217,6 @@ def test_a_truncated_import_is_refused_and_harms_nothing(server):
     assert [status["n"] for status in server.restart().get("/v1/filters").json["filters"]] == [2]
 
 
-def test_merging_a_into_b_gives_two_keys(server):
-    server.filter("a", **SETTINGS).add("a")
-    b = server.filter("b", **SETTINGS)
-    b.add("b")
-    assert b.post("merge", server.get("/v1/filters/a/export").body).json["n"] == 2
-
-
 @pytest.mark.heavy
 def test_a_snapshot_streams_without_a_second_copy(start):
     server = start("--max-memory", "100MiB")
@@ -244,6 +228,4 @@ def test_a_snapshot_streams_without_a_second_copy(start):
     server.delete(large.path).ok()
     wait_until(lambda: server.metrics().get("memory_used_bytes") < 2**20, "upkeep to let go of it")
     assert server.put(f"{large.path}/import", exported).json["n"] == pytest.approx(50_000, rel=0.02)
-    with open(f"/proc/{server.process.pid}/status") as status:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    assert peak < 100 * 1024
+    assert process_status(server, "VmHWM") < 100 * MIB

@@ -1,11 +1,10 @@
-"""HTTP itself: framing, reuse and routing, where a stock cpp-httplib server goes wrong."""
+"""HTTP itself: framing, reuse and routing."""
 
 import gzip
 import socket
-import subprocess
 
 import pytest
-from harness import numbered, require_program, run_cli
+from harness import curl, numbered, run_cli
 from wire import MIB, Wire, ask, chunk, head, message
 
 ADD = "/v1/filters/f/add"
@@ -17,11 +16,6 @@ SMUGGLED = head("PUT", "/v1/filters/f/keys/smuggled")
 @pytest.fixture
 def f(server):
     return server.filter("f", capacity=100_000, fp_rate=1e-9)
-
-
-def curl(*arguments, **options):
-    command = [require_program("curl"), "-sS", "--noproxy", "*", "-m", "60", *arguments]
-    return subprocess.run(command, capture_output=True, check=True, **options).stdout
 
 
 def test_a_connection_is_reused_and_each_reply_is_one_write(server):

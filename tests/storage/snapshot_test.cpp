@@ -19,10 +19,10 @@ std::string export_while(const std::shared_ptr<Holder>& holder,
   return bytes;
 }
 
-class Changing : public testing::TestWithParam<Settings> {};
+class ChangingFilter : public testing::TestWithParam<Settings> {};
 
 INSTANTIATE_TEST_SUITE_P(
-    Snapshot, Changing,
+    Snapshot, ChangingFilter,
     testing::Values(Settings{.capacity = 140'000, .fp_rate = 0.001},
                     Settings{.capacity = 100'000, .fp_rate = 1e-9},
                     Settings{.capacity = 140'000, .fp_rate = 0.001, .when_full = WhenFull::Rotate},
@@ -34,7 +34,7 @@ INSTANTIATE_TEST_SUITE_P(
                              .kind = Kind::Exact,
                              .when_full = WhenFull::Rotate}));
 
-TEST_P(Changing, Filter) {
+TEST_P(ChangingFilter, IsExportedWhole) {
   Rig rig;
   const Settings& settings = GetParam();
   const auto filter = rig.filter(settings);
@@ -62,10 +62,19 @@ TEST_P(Changing, Filter) {
   }
 }
 
-TEST_P(Changing, Cache) {
+class ChangingCache : public testing::TestWithParam<std::pair<Kind, double>> {};
+
+INSTANTIATE_TEST_SUITE_P(Snapshot, ChangingCache,
+                         testing::Values(std::pair(Kind::Bloom, 0.001),
+                                         std::pair(Kind::Bloom, 1e-9),
+                                         std::pair(Kind::Counting, 0.05),
+                                         std::pair(Kind::Cuckoo, 0.05),
+                                         std::pair(Kind::Exact, 0.05)));
+
+TEST_P(ChangingCache, IsExportedWhole) {
+  const auto [kind, fp_rate] = GetParam();
   Rig rig;
-  const auto cache =
-      rig.cache({.capacity = 30'000, .fp_rate = GetParam().fp_rate, .kind = GetParam().kind});
+  const auto cache = rig.cache({.capacity = 30'000, .fp_rate = fp_rate, .kind = kind});
   uint64_t written = 25'000;
   put(*cache, numbered("key", 0, written), "the first value of each key");
   invalidate(*cache, numbered("key", 0, 1000));
