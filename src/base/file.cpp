@@ -101,9 +101,15 @@ void File::truncate(uint64_t size) const {
   require(ftruncate(descriptor(), static_cast<off_t>(size)) == 0, "truncate");
 }
 
-void File::begin_sync(uint64_t offset, uint64_t size) const {
-  sync_file_range(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size),
-                  SYNC_FILE_RANGE_WRITE);
+void File::begin_sync() const { sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+void File::write_back(uint64_t offset, uint64_t size) const {
+  const auto start = static_cast<off_t>(offset);
+  sync_file_range(descriptor(), start, static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE);
+  // Some sandboxes lack this call, and then `sync` does all the waiting.
+  require(start == 0 || sync_file_range(descriptor(), 0, start, SYNC_FILE_RANGE_WAIT_BEFORE) == 0 ||
+              errno == ENOSYS,
+          "sync");
 }
 
 void File::sync() const { require(fdatasync(descriptor()) == 0, "sync"); }

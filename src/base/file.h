@@ -58,12 +58,15 @@ class File {
   size_t read_at(uint64_t offset, std::span<char> buffer) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
-  /// Starts the disk on what `sync` will wait for. A size of zero reaches to the end, here and
-  /// below.
-  void begin_sync(uint64_t offset = 0, uint64_t size = 0) const;
+  /// Starts the disk on what `sync` will wait for.
+  void begin_sync() const;
+  /// Starts the disk on a part, and waits for the parts before it. So the disk's queue stays short,
+  /// and the file system's own reads, which hold up writes, do not wait behind a whole large file.
+  /// A failure that it throws is not thrown again by `sync`.
+  void write_back(uint64_t offset, uint64_t size) const;
   void sync() const;
   /// Frees the system's cached copy of what is on disk, and starts the disk on the rest.
-  void evict(uint64_t offset = 0, uint64_t size = 0) const;
+  void evict(uint64_t offset, uint64_t size) const;
   uint64_t size() const;
   const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_.get(); }

@@ -117,7 +117,7 @@ Run::Run(std::shared_ptr<RunFile> file, Reading& source, uint64_t most_entries, 
   const auto append = [&](std::string_view bytes) {
     out.write_at(size, bytes);
     // The next snapshot must sync this run, and the journal grows meanwhile, so start early.
-    if (most_entries >= kLargeRun) out.begin_sync(size, bytes.size());
+    if (most_entries >= kLargeRun) out.write_back(size, bytes.size());
     size += bytes.size();
   };
   try {

@@ -28,7 +28,7 @@ void evict_in_steps(const File& file, const std::atomic<bool>& stop) {
 /// core that requests need. Returns how far it got, which is less than a step from `end`.
 uint64_t write_back(const File& file, uint64_t at, uint64_t end) {
   for (; at + kWriteBackStep <= end; at += kWriteBackStep) {
-    file.begin_sync(at, kWriteBackStep);
+    file.write_back(at, kWriteBackStep);
     std::this_thread::sleep_for(kRest);
   }
   return at;
@@ -173,14 +173,23 @@ bool DataFile::sync_and_probe() try {
   return false;
 }
 
-void DataFile::begin_sync() {
+void DataFile::begin_sync() try {
   MutexLock lock(mutex_);
   if ((tail_.has_been_quiet() || context_.is_closing) && tail_.is_open()) trim();
   const std::shared_ptr<File> file = file_.lock();
   lock.unlock();
   if (!file || synced_records_ == records_) return;
-  write_back(*file, written_back_, size_);
+  // With `--fsync always` there is little to start, and a failure must reach the waiting request.
+  if (!context_.sync_each_write) write_back(*file, written_back_, size_);
   file->begin_sync();
+} catch (const Error& error) {
+  note_failed_sync(error);
+}
+
+void DataFile::note_failed_sync(const Error& error) {
+  if (unsound_.exchange(true)) return;
+  ++context_.sync_failures;
+  log::error("sync_failed", {{"reason", error.what()}});
 }
 
 void DataFile::sync_to(uint64_t position) try {
@@ -201,10 +210,7 @@ void DataFile::sync_to(uint64_t position) try {
   synced_records_ = records;
   written_back_ = size;
 } catch (const Error& error) {
-  if (!unsound_.exchange(true)) {
-    ++context_.sync_failures;
-    log::error("sync_failed", {{"reason", error.what()}});
-  }
+  note_failed_sync(error);
   throw Error(Fault::Unavailable, "{}; the change is applied, but may not survive a restart",
               error.what());
 }

@@ -101,6 +101,7 @@ class DataFile final : public Journal {
  private:
   void require_sound() const;
   exact::RunFiles exchange_runs(exact::RunFiles runs) EXCLUDES(runs_mutex_);
+  void note_failed_sync(const Error& error);
   void trim() REQUIRES(mutex_);
   std::shared_ptr<File> open() REQUIRES(mutex_);
   std::shared_ptr<File> let_go() REQUIRES(mutex_);
