@@ -80,6 +80,8 @@ class MarkCrawled:
         for output in result:
             has_links |= isinstance(output, Request)
             yield output
+        if response.status >= 400:
+            return
         key = key_of(self.crawler, response.request)
         if has_links:  # A crash loses Scrapy's queue, and only this page leads to them again.
             self.pages_with_links.append(key)

@@ -198,6 +198,14 @@ def test_a_crawler_that_crashes_loses_no_page(server, crawl, serve):
     assert not parsed(crawl(url))
 
 
+def test_a_page_that_answered_with_an_error_is_not_taken_for_crawled(server, crawl, serve):
+    down = {"/list/0"}
+    url = serve(lambda path, _: None if path in down else page_at(path))
+    assert not parsed(crawl(url))
+    down.clear()
+    assert parsed(crawl(url)) == Counter(PAGES)
+
+
 def test_a_crawler_comes_back_once_the_window_has_passed(server, crawl, serve):
     url = serve(page_at)
     assert parsed(crawl(url, "1s")) == Counter(PAGES)
