@@ -151,7 +151,9 @@ void SkipLog::migrate_version_1() {
   while (!unmigrated_.empty()) {
     const std::string& name = unmigrated_.begin()->first;
     const std::string path = fmt::format("{}/{}", directory_, name);
-    const std::string bytes = read_file(path);
+    // Someone may have removed it to make room.
+    const bool is_gone = access(path.c_str(), F_OK) != 0 && errno == ENOENT;
+    const std::string bytes = is_gone ? "" : read_file(path);
     const format::Records records = format::split_records(bytes);
     if (!store(checksum(name), records.intact, Origin::Version1)) return;
     if (records.is_damaged) log::warning("skip_log_damaged", {{"file", path}});
@@ -174,9 +176,11 @@ bool SkipLog::store(uint64_t round, std::span<const std::string_view> records, O
     } catch (const Error&) {
       continue;
     }
+    if (is_old && deleted_during_migration_.contains(skips.filter)) continue;
     if (skips.entry.size() == 0) {
       plain.forget(skips.filter);
       with_context.forget(skips.filter);
+      if (!is_old && !unmigrated_.empty()) deleted_during_migration_.emplace(skips.filter);
     } else if (is_old || unmigrated_.empty()) {
       (skips.entry.context.empty() ? plain : with_context).add(skips, i);
     } else {
@@ -189,9 +193,13 @@ bool SkipLog::store(uint64_t round, std::span<const std::string_view> records, O
     if (!is_old) dropped_ += sorter->dropped();
     if (!sorter->failure().empty()) failure = sorter->failure();
   }
-  if (!failure.empty() && !is_failing_) log::error("skip_log_failing", {{"reason", failure}});
+  if (!failure.empty()) note_failure(failure);
   is_failing_ = !failure.empty() || (!is_old && !unmigrated_.empty());
   return failure.empty();
+}
+
+void SkipLog::note_failure(std::string_view reason) {
+  if (!std::exchange(is_failing_, true)) log::error("skip_log_failing", {{"reason", reason}});
 }
 
 std::optional<uint64_t> SkipLog::room() const {
@@ -227,7 +235,11 @@ void SkipLog::flush() {
   const MutexLock lock(writing_);
   queue_->drain([this](uint64_t round, auto records) REQUIRES(writing_) {
     fit_to_disk();
-    migrate_version_1();
+    try {
+      migrate_version_1();
+    } catch (const Error& error) {
+      note_failure(error.what());
+    }
     store(round, records, Origin::Queue);
   });
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/periodic.h"
@@ -56,6 +57,7 @@ class SkipLog final : public SkipSink {
   void migrate_version_1() REQUIRES(writing_);
   bool store(uint64_t round, std::span<const std::string_view> records, Origin origin)
       REQUIRES(writing_);
+  void note_failure(std::string_view reason) REQUIRES(writing_);
   /// What the log may take of the disk, or nothing if that is unknown.
   std::optional<uint64_t> room() const REQUIRES(writing_);
   void fit_to_disk() REQUIRES(writing_);
@@ -76,6 +78,8 @@ class SkipLog final : public SkipSink {
   bool is_failing_ GUARDED_BY(writing_) = false;
   /// The size of each file of format version 1 that is still to be migrated, by name.
   std::map<std::string, uint64_t> unmigrated_ GUARDED_BY(writing_);
+  /// The filters whose skips in those files must not come back.
+  std::set<std::string, std::less<>> deleted_during_migration_ GUARDED_BY(writing_);
 
   std::optional<Periodic> indexer_;
   std::optional<Periodic> writer_;

@@ -236,7 +236,7 @@ TEST(SkipLog, AnIndexSparesMostReadingAndHidesNoKeyEvenIfDamaged) {
 
 constexpr const char* kVersion1Skips = TESTS_DIRECTORY "/samples/v1/skips";
 
-void expect_each_version_1_skip_once(SkipLog& log) {
+std::map<std::string, size_t> count_version_1_skips() {
   std::map<std::string, size_t> counts;
   for (const auto& file : std::filesystem::directory_iterator(kVersion1Skips)) {
     const std::string bytes = read_file(file.path());
@@ -245,8 +245,12 @@ void expect_each_version_1_skip_once(SkipLog& log) {
       counts[std::string(skips.filter)] += skips.entry.size();
     }
   }
-  ASSERT_GT(counts.size(), 1U);
-  for (const auto& [filter, count] : counts)
+  EXPECT_GT(counts.size(), 1U);
+  return counts;
+}
+
+void expect_each_version_1_skip_once(SkipLog& log) {
+  for (const auto& [filter, count] : count_version_1_skips())
     EXPECT_EQ(find_skips(log, {.filter = filter}).size(), count) << filter;
 }
 
@@ -259,24 +263,57 @@ TEST(SkipLog, AMigrationThatWasCutShortLosesAndRepeatsNothing) {
   }
 }
 
-TEST(SkipLog, AMigrationThatTheDiskRefusedGoesOnOnceThereIsRoom) {
-  const TemporaryDirectory directory;
-  copy_files(kVersion1Skips, directory.path());
-  rlimit before{};
-  getrlimit(RLIMIT_FSIZE, &before);
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  const rlimit tight{60, before.rlim_max};
-  setrlimit(RLIMIT_FSIZE, &tight);
-  SkipLog log(directory.path(), kMiB);
-  record(log, 1, {"a"});
-  log.flush();
-  setrlimit(RLIMIT_FSIZE, &before);
-  std::signal(SIGXFSZ, handler);
+/// A log whose disk refuses the migration, until `make_room` is called.
+class RefusedMigration : public testing::Test {
+ protected:
+  void SetUp() override {
+    copy_files(kVersion1Skips, directory_.path());
+    getrlimit(RLIMIT_FSIZE, &before_);
+    handler_ = std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit tight{60, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &tight);
+    log_ = std::make_unique<SkipLog>(directory_.path(), kMiB);
+  }
 
-  EXPECT_EQ(log.status().dropped, 1U);
-  record(log, 2, {"a"});
-  expect_each_version_1_skip_once(log);
-  EXPECT_EQ(skips_of(log, "a").size(), 1U);
+  void make_room() {
+    setrlimit(RLIMIT_FSIZE, &before_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+  TemporaryDirectory directory_;
+  rlimit before_{};
+  sighandler_t handler_ = nullptr;
+  std::unique_ptr<SkipLog> log_;
+};
+
+TEST_F(RefusedMigration, GoesOnOnceThereIsRoom) {
+  record(*log_, 1, {"a"});
+  log_->flush();
+  make_room();
+
+  EXPECT_EQ(log_->status().dropped, 1U);
+  record(*log_, 2, {"a"});
+  expect_each_version_1_skip_once(*log_);
+  EXPECT_EQ(skips_of(*log_, "a").size(), 1U);
+}
+
+TEST_F(RefusedMigration, EndsIfTheOldFilesAreRemoved) {
+  for (const auto& file : std::filesystem::directory_iterator(kVersion1Skips))
+    std::filesystem::remove(directory_.path() / file.path().filename());
+  make_room();
+
+  record(*log_, 1, {"a"});
+  EXPECT_EQ(skips_of(*log_, "a").size(), 1U);
+}
+
+TEST_F(RefusedMigration, DoesNotBringBackTheSkipsOfAFilterThatWasDeletedMeanwhile) {
+  const std::map<std::string, size_t> counts = count_version_1_skips();
+  for (const auto& [filter, count] : counts) log_->forget(filter);
+  log_->flush();
+  make_room();
+
+  for (const auto& [filter, count] : counts)
+    EXPECT_EQ(find_skips(*log_, {.filter = filter}).size(), 0U) << filter;
 }
 
 }  // namespace
