@@ -128,7 +128,9 @@ bool Loader::ends_as_a_live_copy() const {
 }
 
 void Loader::tear(std::string_view what) {
-  if (source_ == Source::Upload || !complete_ || offset_ < header_.synced) {
+  const bool are_zeros_of_data_file = header_.synced != 0 && torn_bytes() == 0;
+  if ((source_ == Source::Upload && !are_zeros_of_data_file) || !complete_ ||
+      offset_ < header_.synced) {
     throw Error(Fault::Invalid, "the data's record at byte {} {}", offset_, what);
   }
   torn_ = true;
@@ -136,6 +138,7 @@ void Loader::tear(std::string_view what) {
 
 std::shared_ptr<Holder> Loader::finish() {
   if (offset_ == 0) format::read_header(partial_);
+  if (torn_) tear("fails its checksum");  // More than zeros may have come since.
   if (!torn_ && (!partial_.empty() || !complete_ || offset_ < header_.synced) &&
       !ends_as_a_live_copy()) {
     tear("is cut short or missing, so the data is truncated");

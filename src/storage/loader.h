@@ -14,7 +14,7 @@ namespace bloomgauge {
 class Loader {
  public:
   /// In a data file, a record that is torn beyond the synced length is a crash's normal trace,
-  /// and ends the data. An upload must be whole.
+  /// and ends the data. An upload must be whole, though it may be a data file that ends in zeros.
   enum class Source { DataFile, Upload };
 
   /// Makes the empty filter or cache that the data defines, or throws to refuse it.

@@ -40,6 +40,8 @@ void MappedTail::lengthen(const File& file, uint64_t offset) {
 
 bool MappedTail::copy(const File& file, uint64_t offset, std::string_view record) {
   if (!mapping_) {
+    // If another program has cut the file, a mapping of it would end before the zeros should.
+    if (file.size() < end_) return false;
     mapped_from_ = offset / kTailStep * kTailStep;
     mapping_.emplace(file, exact::Mapping::Mode::Write, mapped_from_);
   }

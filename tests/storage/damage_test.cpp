@@ -1,7 +1,10 @@
 // Stored bytes that were cut or changed give the right data or a named error, never less data.
 
+#include <fcntl.h>
+
 #include "storage/format.h"
 #include "storage/loader.h"
+#include "storage/mapped_tail.h"
 #include "support.h"
 
 namespace bloomgauge {
@@ -101,6 +104,42 @@ TEST_P(StoredFile, AnUploadMustBeWholeHoweverItIsSplit) {
   EXPECT_EQ(upload(exported.size())->status().n, kBatches * kBatch);
   for (size_t size = 0; size < exported.size(); ++size)
     refusal(Fault::Invalid, [&] { upload(size); });
+}
+
+TEST_P(StoredFile, AnUploadedDataFileMayEndInZerosAndInNothingElse) {
+  const auto upload = [&](const Strings& pieces) {
+    Budget buffers(kMiB);
+    Loader loader(
+        Loader::Source::Upload, [&](const Settings& s) { return rig_.catalog->make("f", s); },
+        buffers);
+    for (const std::string& piece : pieces) loader.feed(piece);
+    return loader.finish();
+  };
+  const std::string zeros(4096, '\0');
+  EXPECT_EQ(upload({bytes_, zeros})->status().n, kBatches * kBatch);
+  EXPECT_EQ(upload({bytes_, zeros.substr(0, 3)})->status().n, kBatches * kBatch);
+  refusal(Fault::Invalid, [&] { upload({bytes_, zeros, "x"}); });
+  refusal(Fault::Invalid, [&] { upload({bytes_.substr(0, synced_ + 20), zeros}); });
+  const std::string exported = export_bytes(rig_.catalog->find("f", GetParam().type));
+  refusal(Fault::Invalid, [&] { upload({exported, zeros}); });
+}
+
+TEST(Damage, AJournalThatIsCutWhileBusyIsNotWrittenPastItsMapping) {
+  const TemporaryDirectory directory;
+  const File file(directory.path() + "/journal", O_RDWR | O_CREAT);
+  MappedTail tail;
+  const std::string record(100, 'r');
+  std::string expected;
+  const auto append = [&] {
+    const uint64_t offset = expected.size();
+    expected.append(format::Frame(record, offset).bytes()).append(record);
+    if (!tail.take(file, offset, record)) file.write_at(offset, expected.substr(offset));
+  };
+  while (!tail.is_open()) append();
+  file.truncate(0);
+  const size_t cut_at = expected.size();
+  for (int i = 0; i < 10; ++i) append();
+  EXPECT_TRUE(read_file(file.path()).substr(cut_at) == expected.substr(cut_at));
 }
 
 TEST(Damage, ANewerVersionIsRefusedByName) {
