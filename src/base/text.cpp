@@ -182,15 +182,15 @@ BLOOMGAUGE_PER_CPU BatchVector<std::string_view> split_at_line_feeds(std::string
     const uint64_t ends = line_end_bits(block);
     if (ends == 0) return;
     std::string_view* const after = next + std::popcount(ends);
+    const uint64_t last_end = std::bit_floor(ends);
     for (uint64_t bits = ends; next < after; next += kAtOnce) {
       for (size_t i = 0; i < kAtOnce; ++i, bits &= bits - 1) {
-        const size_t end = at + static_cast<size_t>(std::countr_zero(bits));
+        const size_t end = at + static_cast<size_t>(std::countr_zero(bits | last_end));
         next[i] = {text.data() + start, end - start};
         start = end + 1;
       }
     }
     next = after;
-    start = at + static_cast<size_t>(std::bit_width(ends));
   };
   size_t at = 0;
   for (; at + 64 <= text.size(); at += 64) split_block(&text[at], at);

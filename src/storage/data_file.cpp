@@ -163,6 +163,8 @@ void DataFile::append(std::string_view record) {
 void DataFile::seal() {
   const MutexLock sync_lock(sync_mutex_);
   if (header_is_live_) ++records_;
+  const MutexLock lock(mutex_);
+  if (tail_.is_open()) trim();
 }
 
 bool DataFile::sync_and_probe() try {
@@ -174,11 +176,12 @@ bool DataFile::sync_and_probe() try {
 }
 
 void DataFile::begin_sync() try {
+  if (synced_records_ == records_) return;
   MutexLock lock(mutex_);
-  if ((tail_.has_been_quiet() || context_.is_closing) && tail_.is_open()) trim();
+  tail_.rest();
   const std::shared_ptr<File> file = file_.lock();
   lock.unlock();
-  if (!file || synced_records_ == records_) return;
+  if (!file) return;
   // With `--fsync always` there is little to start, and a failure must reach the waiting request.
   if (!context_.sync_each_write) write_back(*file, written_back_, size_);
   file->begin_sync();

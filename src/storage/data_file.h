@@ -67,17 +67,15 @@ class DataFile final : public Journal {
   uint64_t position() const override { return records_; }
   /// Callers that arrive during one sync share the next.
   void sync_to(uint64_t position) override;
-  /// Once the directory is closing, has the next `sync_to` say in the header that the file is
-  /// whole.
+  /// Once the directory is closing, cuts off the zeros of a busy file, and has the next `sync_to`
+  /// say in the header that the file is whole. A live file never shrinks, since that upsets a
+  /// backup.
   void seal();
-  bool needs_sync() const {
-    return synced_records_ != records_ || append_failed_ || tail_.is_open();
-  }
+  bool needs_sync() const { return synced_records_ != records_ || append_failed_; }
   /// Syncs every record. After a failed append it also tries an empty one, so that an idle file
   /// does not stay failing. Returns whether both worked; a failure is logged and counted.
   bool sync_and_probe();
-  /// Starts the disk on what `sync_to` will wait for, so that many files' syncs overlap. A file
-  /// that has gone quiet, or is closing, first loses the zeros after its last record.
+  /// Starts the disk on what `sync_to` will wait for, so that many files' syncs overlap.
   void begin_sync();
 
   /// Replaces the file with a fresh snapshot, which trims the journal. Gives up if `stop` is set.
@@ -109,10 +107,10 @@ class DataFile final : public Journal {
   const std::string path_;
   DataFileContext& context_;
 
-  /// Held through each append. The fields below it change under it. Atomics are read without it.
+  /// Held through each append. The atomics below it change under it, and are read without it.
   Mutex mutex_;
   std::weak_ptr<File> file_ GUARDED_BY(mutex_);
-  MappedTail tail_;
+  MappedTail tail_ GUARDED_BY(mutex_);
   std::atomic<bool> closed_{false};
   std::atomic<uint64_t> size_;
   std::atomic<uint64_t> snapshot_size_;

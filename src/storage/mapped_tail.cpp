@@ -17,10 +17,8 @@ constexpr uint64_t kLongestCopiedRecord = kKiB;
 
 bool MappedTail::take(const File& file, uint64_t offset, std::string_view record) try {
   records_ = record.size() < kTailStep / 8 ? records_ + 1 : 0;
-  if (offset + format::kFrameBytes + record.size() > end_) {
-    if (records_ < kBusyRecords) return false;
-    lengthen(file, offset);
-  }
+  if (records_ < kBusyRecords) return false;
+  if (offset + format::kFrameBytes + record.size() > end_) lengthen(file, offset);
   return record.size() <= kLongestCopiedRecord && copy(file, offset, record);
 } catch (const Error&) {
   records_ = 0;
@@ -30,7 +28,7 @@ bool MappedTail::take(const File& file, uint64_t offset, std::string_view record
 /// The zeros are really written, so that a full disk refuses them here, and not at a page's fault.
 void MappedTail::lengthen(const File& file, uint64_t offset) {
   static const std::string kZeros(2 * kTailStep, '\0');
-  const uint64_t start = std::max<uint64_t>(offset, end_);
+  const uint64_t start = std::max(offset, end_);
   const uint64_t end = ((offset + kTailStep / 4) / kTailStep + 1) * kTailStep;
   mapping_.reset();
   end_ = start;  // If the write fails, part of it may still need to be cut off.
@@ -51,10 +49,13 @@ bool MappedTail::copy(const File& file, uint64_t offset, std::string_view record
   return mapping_.has_value();
 }
 
-bool MappedTail::has_been_quiet() { return std::exchange(records_, 0) < kBusyRecords; }
+void MappedTail::rest() {
+  mapping_.reset();
+  records_ = 0;
+}
 
 void MappedTail::close() {
-  mapping_.reset();
+  rest();
   end_ = 0;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <string_view>
 
@@ -18,11 +17,11 @@ class MappedTail {
   /// written that. Otherwise the caller must, and so meets any error of the disk.
   bool take(const File& file, uint64_t offset, std::string_view record);
 
-  /// Whether few records have come since the last call.
-  bool has_been_quiet();
-  /// Whether the file may have zeros after its last record. Only this call is thread-safe.
+  /// Frees the mapping until the journal shows again that it is busy. Call it each second.
+  void rest();
+  /// Whether the file may have zeros after its last record.
   bool is_open() const { return end_ != 0; }
-  /// Lets go of the file, and leaves the zeros to the caller.
+  /// Lets go of the file, and leaves any zeros to the caller.
   void close();
 
  private:
@@ -31,7 +30,7 @@ class MappedTail {
 
   std::optional<exact::Mapping> mapping_;
   uint64_t mapped_from_ = 0;
-  std::atomic<uint64_t> end_{0};
+  uint64_t end_ = 0;
   uint64_t records_ = 0;
 };
 

@@ -103,12 +103,11 @@ def test_a_busy_journal_survives_a_kill_without_a_warning(server):
     assert server.restart(crash=True) and busy.check("later") == [True]
 
 
-@pytest.mark.parametrize("stops", [False, True])
-def test_a_journal_that_is_busy_no_more_loses_its_zeros(server, stops):
+def test_a_clean_stop_cuts_the_zeros_off_a_busy_journal(server):
     path, keys = add_until_busy(server.filter("busy", capacity=100_000, fp_rate=1e-9))
-    if stops:
-        server.stop()
-    wait_until(lambda: path.stat().st_size % (256 * 1024), "the zeros to go")
+    busy_size = path.stat().st_size
+    server.stop()
+    assert path.stat().st_size < busy_size
     assert json.loads(run_cli("inspect", path).stdout)["n"] == len(keys)
 
 
