@@ -168,6 +168,8 @@ Catalog::Created Catalog::create_shared(const std::string& name, const Settings&
     list_it();
   }
   log::info(is_new ? "created" : "joined", {{"filter", name}, {"type", name_of(settings.type)}});
+  // Catching up puts this sidecar on the roll, so that one which joins next knows to wait for it.
+  current_status(name, settings.type);
   return {holder, is_new && !old};
 }
 

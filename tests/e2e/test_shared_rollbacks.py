@@ -6,8 +6,8 @@ import pytest
 
 from harness import free_port, numbered, wait_until
 from redis_servers import Cluster, Proxy, Sentinel
-from sidecars import (CACHE, DURABLE, FILTER, caches, fill, filters, frozen, holds, probe,
-                      rollbacks, sidecars, values, wait_for_refusal, wait_for_service)
+from sidecars import (CACHE, DURABLE, FILTER, IMPATIENT, caches, fill, filters, frozen, holds,
+                      probe, rollbacks, sidecars, values, wait_for_refusal, wait_for_service)
 from test_remedies import run
 
 
@@ -158,8 +158,7 @@ def test_losing_the_record_that_a_sidecar_joined_never_goes_unnoticed(start, red
     redis("SAVE")
     if was_heard_of:
         [new] = caches([second])
-        for cache in (new, new, old):  # A sidecar marks the log in its second round.
-            probe(cache)
+        probe(old)
     with ExitStack() as away:
         with frozen(first):
             [new] = caches([second])
@@ -172,6 +171,20 @@ def test_losing_the_record_that_a_sidecar_joined_never_goes_unnoticed(start, red
     wait_for_service(new)
     assert values(old, "invalidated") == values(new, "invalidated") == [None]
     assert rollbacks([first], "unconfirmed") == 1 and "emptied" in old.status()["advice"]
+
+
+def test_sidecars_know_of_each_other_as_soon_as_they_have_joined(start, redis):
+    first, second = sidecars(start, redis, *IMPATIENT)
+    a, b = filters([first, second])
+    with ExitStack() as away:
+        with frozen(second):
+            redis("SAVE")
+            a.add("key")
+            away.enter_context(frozen(first))
+            crash(redis)
+        wait_for_refusal(b, "the sidecars are checking it")
+    wait_for_service(b)
+    assert b.check("key") == [True] and rollbacks([first, second], "unconfirmed") == 0
 
 
 def test_a_sidecar_that_stopped_cleanly_is_not_waited_for_and_no_doubt_is_left(start, start_redis):

@@ -55,8 +55,8 @@ class Roll {
   void call(Millis deadline);
   bool is_being_called() const { return !awaited_.empty(); }
   bool awaits(uint64_t member) const { return awaited_.contains(member); }
-  bool is_empty() const { return seen_at_.empty(); }
   bool lists(uint64_t member) const { return seen_at_.contains(member); }
+  bool lists_other_than(uint64_t member) const { return seen_at_.size() > seen_at_.count(member); }
   void note_alive(uint64_t member, Millis time) { seen_at_[member] = time; }
   void note_answer(uint64_t member) { awaited_.erase(member); }
   void remove(uint64_t member) { seen_at_.erase(member); }

@@ -29,13 +29,17 @@ class Membership {
   /// the store lost that mark would not wait for this sidecar, so it must not acknowledge a write.
   bool is_known() const { return known_at_ && std::chrono::steady_clock::now() >= *known_at_; }
   bool has_marked() const { return known_at_.has_value(); }
+  /// With nobody else on the roll, there is nobody to wait for.
+  void follow(const Roll& roll) {
+    if (!roll.lists_other_than(member_)) known_at_ = std::chrono::steady_clock::time_point();
+  }
   void hasten_heartbeat() { next_heartbeat_ = {}; }
 
   /// Call it only once the copy's place has been found in the log on `server`.
   std::string mark(const Ledger& ledger, uint64_t server) {
     next_heartbeat_ =
         std::chrono::steady_clock::now() + std::chrono::milliseconds(Roll::kHeartbeat);
-    const bool is_news = !ledger.roll.is_empty() && !ledger.roll.lists(member_);
+    const bool is_news = !ledger.roll.lists(member_);
     if (is_news || !known_at_)
       known_at_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(is_news ? 300 : 0);
     Writer entry = begin_entry(EntryKind::Mark, {member_, ++marks_});

@@ -230,9 +230,11 @@ Rounds::Pace Rounds::follow(const Page& page) {
   }
   why_unavailable_.clear();
   if (is_serving()) {
-    if (copy_.holder->is_expiry_due() && !round_has_mark_) return Pace::AtOnce;
+    if (!membership_.has_marked() || (copy_.holder->is_expiry_due() && !round_has_mark_))
+      return Pace::AtOnce;
     move_all(reading_, answered_);
-    if (!membership_.is_known()) return membership_.has_marked() ? Pace::OnTick : Pace::AtOnce;
+    membership_.follow(copy_.ledger.roll);
+    if (!membership_.is_known()) return Pace::OnTick;
     if (copy_.ledger.is_paused()) return Pace::OnTick;
     return outbox_.is_empty() ? Pace::OnRequest : Pace::AtOnce;
   }
